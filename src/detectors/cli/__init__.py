@@ -1,0 +1,1 @@
+"""The `detectors` command: argument parsing and printing, one module a subcommand."""

@@ -1,0 +1,36 @@
+"""Dispatch to a subcommand, importing only the one that is asked for."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from detectors.errors import InputError
+
+COMMANDS = {
+    "train": ("train", "train a detector, or sweep settings with -m"),
+    "evaluate": ("evaluate", "report how well a detector does on labelled texts"),
+    "predict": ("predict", "score texts with an export"),
+    "calibrate": ("calibrate", "refit an export's threshold on your own human texts"),
+    "export": ("export", "write a checkpoint or export in another form"),
+    "import": ("import_gigacheck", "convert a published GigaCheck checkpoint"),
+    "submit": ("submit", "write a PAN or RAID submission"),
+    "data": ("data", "check a dataset"),
+    "corpus": ("corpus", "build or grade a corpus"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="detectors", description="Detectors of machine-written text.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
+    try:
+        return importlib.import_module(f"detectors.cli.{module}").main(arguments[1:]) or 0
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

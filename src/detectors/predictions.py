@@ -1,0 +1,42 @@
+"""What a detector says about a text."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from detectors.records import Span
+
+Label = Literal["human", "ai", "mixed", "uncertain"]
+Candidate = tuple[int, int, float]
+"""An interval that may be machine-written: start, end and score."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """One row of output. Its fields read as attributes or as keys.
+
+    `score` is the probability that the text holds machine writing. `heads` has each classification
+    head's class probabilities. `candidates` ranks every interval considered, best first.
+    """
+
+    id: str
+    score: float
+    label: Label
+    ai_char_intervals: list[Span] = field(default_factory=list)
+    heads: dict[str, dict[str, float]] = field(default_factory=dict)
+    candidates: list[Candidate] = field(default_factory=list)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_row(candidates=True)[key]
+
+    def to_row(self, candidates: bool = False) -> dict[str, Any]:
+        """The prediction as plain JSON values."""
+        row: dict[str, Any] = {
+            "id": self.id,
+            "score": self.score,
+            "label": self.label,
+            "ai_char_intervals": [list(span) for span in self.ai_char_intervals],
+            "heads": self.heads,
+        }
+        if candidates:
+            row["candidates"] = [list(candidate) for candidate in self.candidates]
+        return row
