@@ -1,0 +1,38 @@
+"""Choosing number formats from the hardware."""
+
+from dataclasses import dataclass
+
+import torch
+
+from detectors.settings import require_choice
+
+_FORMATS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bf16 where the device multiplies it natively. Emulated, it is a hundred times slower than fp32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = device.type == "cpu" and bool(features.get("amx_bf16") or features.get("avx512_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The encoder's number formats. Trainable weights, heads and losses are always fp32."""
+
+    exact: torch.dtype
+    """For frozen weights, for scoring, and for passes that gradients flow through."""
+    bulk: torch.dtype
+    """For a frozen encoder's pass over the training rows."""
+
+    @classmethod
+    def choose(cls, setting: str, device: torch.device) -> "Precision":
+        require_choice("precision", setting, ["auto", *_FORMATS])
+        if setting != "auto":
+            return cls(_FORMATS[setting], _FORMATS[setting])
+        fast = fast_dtype(device)
+        # In fp32, a CPU's score for a text is the same in any batch and on any other CPU.
+        return cls(torch.float32 if device.type == "cpu" else fast, fast)
