@@ -1,0 +1,37 @@
+"""Matplotlib charts as inline SVG."""
+
+import io
+import warnings
+from collections.abc import Callable
+
+import matplotlib
+from cycler import cycler
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, then darker tones.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#222222")
+MUTED = "#9aa3ad"
+
+
+def chart(draw: Callable[[Axes], object], width: float = 5.2, height: float = 3.8) -> Markup:
+    """The SVG of what `draw` puts on one pair of axes. Sizes are in inches."""
+    style = {
+        "axes.prop_cycle": cycler(color=COLOURS),
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "font.size": 9,
+        "legend.frameon": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "detectors",
+        # Labels come from users' data, where `$` is money and not the start of a formula.
+        "text.parse_math": False,
+    }
+    svg = io.StringIO()
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return Markup("<svg" + svg.getvalue().partition("<svg")[2])
