@@ -1,0 +1,2 @@
+# LLMTrace: human against ai, in English and Russian.
+path: iitolstykh/LLMTrace_classification

@@ -1,0 +1,134 @@
+"""The rows of a file, in any format that is read."""
+
+import codecs
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+from detectors.data import tables
+from detectors.data.columns import Columns
+from detectors.data.config import MAX_CHARACTERS, MAX_NESTING, MAX_ROW_CHARACTERS, SourceConfig
+from detectors.data.label_studio import flatten_task
+from detectors.data.problems import RowError, brief
+from detectors.data.tables import Row
+from detectors.errors import InputError
+
+TEXT_FORMATS = (".txt", ".md")
+TABLE_FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
+MAX_JSON_CHARACTERS = 1_000_000_000
+
+
+def format_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_rows(path: Path, config: SourceConfig, columns: Columns) -> Iterator[Row]:
+    kind = format_of(path)
+    if kind not in (*TABLE_FORMATS, *TEXT_FORMATS):
+        raise InputError(f"{path} is not in a format that is read: {', '.join(TABLE_FORMATS + TEXT_FORMATS)}, or .gz.")
+    with _explained(path, config):
+        if kind == ".parquet":
+            yield from _read_parquet(path)
+        elif kind == ".xlsx":
+            yield from tables.read_workbook(path, config, columns)
+        else:
+            with _open_text(path, config.encoding) as file:
+                if kind in TEXT_FORMATS:
+                    yield 1, {"text": file.read(MAX_CHARACTERS + 1)}
+                elif kind in (".csv", ".tsv"):
+                    yield from tables.read_delimited(_lines(file, path), path, config, columns)
+                elif kind == ".json":
+                    yield from _read_json(file, path)
+                else:
+                    yield from _read_json_lines(_lines(file, path))
+
+
+def _open_text(path: Path, encoding: str) -> IO[str]:
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding=encoding, newline="")
+    return path.open(encoding=encoding, newline="")
+
+
+@contextmanager
+def _explained(path: Path, config: SourceConfig) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {config.encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name "
+            "its encoding, such as data.encoding=cp1251, data.encoding=cp1252 or data.encoding=utf-16."
+        ) from None
+    except (OSError, EOFError, ValueError, KeyError, zlib.error, BadZipFile, ParseError) as error:
+        raise InputError(f"Cannot read {path} as {format_of(path)}: {error}") from None
+
+
+def _lines(file: IO[str], path: Path) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise InputError(f"{path}, line {number} is longer than the limit of {MAX_ROW_CHARACTERS:,} characters.")
+        if number == 1 and "\0" in line[:4]:
+            raise UnicodeError("it has zero bytes between its letters")
+        yield line
+
+
+def _read_json_lines(lines: Iterator[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        # Files that were joined end to end keep their byte-order marks.
+        if line := line.lstrip("\ufeff \t\r\n"):
+            try:
+                yield number, _as_row(json.loads(line))
+            except RecursionError:
+                yield number, RowError(f"it is nested more than {MAX_NESTING} levels deep.")
+            except ValueError as error:
+                reason = f"{error.msg}: character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
+                yield number, RowError(f"it is not a JSON object on one line ({reason}): {brief(line)}")
+
+
+def _read_json(file: IO[str], path: Path) -> Iterator[Row]:
+    """An array of rows, an object that holds one, or JSON Lines under the name `.json`."""
+    content = file.read(MAX_JSON_CHARACTERS + 1)
+    if len(content) > MAX_JSON_CHARACTERS:
+        raise InputError(f"{path} is longer than the limit of {MAX_JSON_CHARACTERS:,} characters. Save it as .jsonl.")
+    try:
+        document = json.loads(content) if content and not content.isspace() else []
+    except RecursionError:
+        raise InputError(f"{path} is nested more than {MAX_NESTING} levels deep.") from None
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data" or "\n" in content[: error.pos].strip():
+            raise
+        yield from _read_json_lines(iter(content.split("\n")))
+        return
+    del content
+    if isinstance(document, dict):
+        arrays = [key for key, value in document.items() if isinstance(value, list) and dict in map(type, value[:1])]
+        if "text" in document or "annotations" in document or not arrays:
+            document = [document]
+        elif len(arrays) > 1:
+            raise InputError(f"{path} has rows under each of {brief(arrays)}. Save each as a file of its own.")
+        else:
+            document = document[arrays[0]]
+    if not isinstance(document, list):
+        raise InputError(f"{path} holds {brief(document)}, not an array of rows.")
+    yield from enumerate(map(_as_row, document), 1)
+
+
+def _as_row(value: Any) -> dict[str, Any] | RowError:
+    if not isinstance(value, dict):
+        return RowError(f'it is {brief(value)}, not an object such as {{"text": "..."}}.')
+    return flatten_task(value)
+
+
+def _read_parquet(path: Path) -> Iterator[Row]:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        batches = (batch.to_pylist() for batch in file.iter_batches(batch_size=256))
+        yield from enumerate(map(_as_row, chain.from_iterable(batches)), 1)

@@ -1,0 +1,22 @@
+"""Texts to be scored, read one at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from detectors.data.config import DataConfig
+from detectors.data.locate import data_files
+from detectors.data.problems import BadRow
+from detectors.data.rows import RowReader
+from detectors.data.source import read_files
+from detectors.errors import InputError
+from detectors.records import Record
+
+__all__ = ["BadRow", "stream_texts"]
+
+
+def stream_texts(path: Path, config: DataConfig) -> Iterator[Record | BadRow]:
+    """The rows of a file or folder, in order. Labels are not read, and a bad row does not stop the rest."""
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file or folder.")
+    files, root = (data_files(path), path) if path.is_dir() else ([path], path.parent)
+    return read_files(files, root, config, RowReader(config, labelled=False))
