@@ -1,0 +1,35 @@
+"""Loading the extra models that a user names for an attack or a baseline."""
+
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from detectors.errors import InputError
+from detectors.precision import Precision
+
+WINDOW_TOKENS = 512
+
+
+def load_language_model(name: str, masked: bool = False) -> tuple[Any, Any]:
+    """The tokenizer and the model, on the GPU if there is one."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        generative = (
+            AutoModelForSeq2SeqLM if AutoConfig.from_pretrained(name).is_encoder_decoder else AutoModelForCausalLM
+        )
+        loader: Any = AutoModelForMaskedLM if masked else generative
+        model = loader.from_pretrained(name, dtype=Precision.choose("auto", device).exact)
+        return AutoTokenizer.from_pretrained(name), model.to(device).eval()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot load the language model '{name}': {str(error).splitlines()[0]}") from None
+
+
+def window_tokens(model: Any) -> int:
+    # RoBERTa reserves two positions.
+    return min(WINDOW_TOKENS, getattr(model.config, "max_position_embeddings", WINDOW_TOKENS + 2) - 2)
+
+
+def tokenizable(text: str) -> str:
+    """A lone surrogate crashes tokenizers. It is replaced one for one, so offsets hold."""
+    return text.encode(errors="replace").decode()
