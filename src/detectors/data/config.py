@@ -72,6 +72,8 @@ class DataConfig(SourceConfig):
 
     datasets: dict[str, Any] = field(default_factory=dict)
     """Name -> `SourceConfig` values, which override those above. `path` then holds one folder for each name."""
+    divide: bool = False
+    """Divide one file even when a single split is asked for, and take a missing `valid` from `train`."""
     valid_share: float = 0.1
     test_share: float = 0.1
     split_seed: int = 0
@@ -85,11 +87,12 @@ class DataConfig(SourceConfig):
     max_rows: dict[str, int | None] = field(default_factory=dict)
     """Split -> the size of a fixed sample."""
     leaks: str = "topic"
-    """Leave out a training row that shares with `valid` or `test` its `text`, or also its `topic`; or `keep` it."""
+    """Which training rows to leave out for their likeness to `valid` or `test`. Each of `keep` (none), `exact`,
+    `near` (near-duplicates) and `topic` includes those before it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("data.leaks", self.leaks, ["topic", "text", "keep"])
+        require_choice("data.leaks", self.leaks, ["topic", "near", "exact", "keep"])
         require_range("data.valid_share", self.valid_share, 0, 1)
         require_range("data.test_share", self.test_share, 0, 1)
         require_range("data.split_seed", self.split_seed, 0, 2**32 - 1)

@@ -4,17 +4,18 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import xxhash
 
 from detectors.data.config import DataConfig
-from detectors.data.leaks import leaked_rows
+from detectors.data.leaks import find_conflicts, find_leaks
 from detectors.data.names import SPLITS, language, split_named
-from detectors.data.problems import refusal
+from detectors.data.problems import BadRow, refusal
 from detectors.data.selection import Filters, Splits, sample
-from detectors.data.source import Source, read_source
+from detectors.data.shortcuts import find_shortcuts
+from detectors.data.source import combine, read_sources
 from detectors.errors import InputError
 from detectors.records import Record
 
@@ -34,65 +35,70 @@ class Dataset:
 
 def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequence[str] = SPLITS) -> Dataset:
     """Read, check and filter the rows. `test` may be absent from the result if `train` is asked for too."""
-    wanted = [_split(name) for name in splits]
+    wanted = {name: _split(name) for name in splits}
+    training = "train" in wanted.values()
     configs = config.sources()
-    sources = {name: read_source(source, config, wanted) for name, source in configs.items()}
+    sources = read_sources(config, list(wanted.values()))
     if refused := [row for name, source in sources.items() if not configs[name].skips_invalid for row in source.bad]:
         raise refusal(refused)
-    left_out = [
-        {"id": row.id, "origin": row.origin, "reason": row.message} for source in sources.values() for row in source.bad
-    ]
-    rows = combine(sources)
+    left_out = [_entry(row, row.message) for source in sources.values() for row in source.bad]
+    rows = combine(sources, config, whole_as=wanted[splits[0]] if len(wanted) == 1 and not training else None)
     place = ", ".join(str(source.path) for source in configs.values())
-    # Leaks are sought before filtering, since the model may later be tested on the rows that are filtered out.
-    leaks = leaked_rows(rows, config.leaks == "topic") if "train" in wanted and config.leaks != "keep" else {}
     filters = Filters(config, rows)
     with_language = {row.fields.get("dataset") for split in rows.values() for row in split if row.fields.get("lang")}
 
     kept = {}
-    for name, split in zip(splits, wanted, strict=True):
-        if split == "test" and split not in rows and "train" in wanted:
+    for name, split in wanted.items():
+        if split == "test" and split not in rows and training:
             continue
         records = rows.get(split, [])
-        _require_rows(records, f"{place} has no usable {split} rows. It has: {_counts(rows) or 'none'}.")
+        remedy = " data.divide=true takes it from train." if split == "valid" and split not in rows else ""
+        others = f" It has: {_counts(rows)}." if any(rows.values()) else ""
+        _require_rows(records, f"{place} has no usable rows for the {split} split.{others}{remedy}")
         if languages:
             found = Counter(str(record.fields.get("lang")) for record in records)
             records = _in_languages(records, {language(name) for name in languages}, with_language, left_out)
-            _require_rows(
-                records,
-                f"No {split} row of {place} is in {' or '.join(languages)}. It has: {dict(found)}. Set lang=all.",
-            )
+            problem = f"No {split} row of {place} is in {' or '.join(languages)}."
+            _require_rows(records, f"{problem} It has: {dict(found)}. Set lang=all.")
         records = filters.apply(split, records)
         _require_rows(records, f"data.keep, data.drop and data.hold_out leave no {split} rows of {place}.")
-        if split == "train":
-            left_out += [_entry(record, leaks[record.id]) for record in records if record.id in leaks]
-            records = [record for record in records if record.id not in leaks]
-            _require_rows(
-                records,
-                f"Every training row of {place} shares its text or topic with valid or test. "
-                "If the topics are only broad subjects, set data.leaks=text.",
-            )
+        if split == "train" and config.leaks != "keep":
+            # Against unfiltered `valid` and `test`, since the model may later be measured on any of their rows.
+            records = _without_leaks(rows | {"train": records}, config.leaks, left_out)
         kept[name] = sample(records, config.max_rows.get(split), config.split_seed)
 
     if left_out:
         log.warning("Rows left out: %d. The first, %s: %s", len(left_out), left_out[0]["origin"], left_out[0]["reason"])
+    warnings = [warning for name in kept if wanted[name] == "train" for warning in _warnings(kept[name])]
+    for warning in warnings:
+        log.warning(warning)
     origins = {name: source.provenance for name, source in sources.items()}
-    provenance = {"datasets": origins} if len(origins) > 1 else dict(*origins.values())
-    provenance |= {"rows": _counts(kept), "left_out": len(left_out)}
+    provenance: dict[str, Any] = {"datasets": origins} if len(origins) > 1 else dict(*origins.values())
+    provenance |= {"rows": _counts(kept), "left_out": len(left_out), "warnings": warnings}
     return Dataset(kept, _fingerprint(kept), provenance, left_out, {name: one.weight for name, one in configs.items()})
 
 
-def combine(sources: dict[str, Source]) -> Splits:
-    """The datasets' rows together. If there are several, a row's id and fields name its dataset."""
-    rows: Splits = {}
-    for name, source in sources.items():
-        for split, records in source.splits.items():
-            if len(sources) > 1:
-                records = [
-                    replace(row, id=f"{name}/{row.id}", fields={**row.fields, "dataset": name}) for row in records
-                ]
-            rows.setdefault(split, []).extend(records)
-    return rows
+def _without_leaks(splits: Splits, level: str, left_out: list[dict[str, str]]) -> list[Record]:
+    leaks = [leak for leak in find_leaks(splits, level != "exact", level == "topic") if leak.split == "train"]
+    if len(leaks) == len(splits["train"]):
+        raise InputError(
+            f"Every training row gives away valid or test. For {leaks[0].record.origin}, {leaks[0].reason}. "
+            "data.leaks=near allows shared topics, data.leaks=exact near-duplicates too, and data.leaks=keep copies."
+        )
+    left_out += [_entry(leak.record, leak.reason) for leak in leaks]
+    leaked = {leak.record.id for leak in leaks}
+    return [record for record in splits["train"] if record.id not in leaked]
+
+
+def _warnings(train: list[Record]) -> list[str]:
+    warnings = [f"In the training rows, {shortcut}." for shortcut in find_shortcuts(train)]
+    if conflicts := find_conflicts(train):
+        first, second = conflicts[0]
+        warnings.append(
+            f"Training rows that repeat a text under another label: {len(conflicts)}, such as {first.origin} and "
+            f"{second.origin}. `detectors data check` lists them."
+        )
+    return warnings
 
 
 def _split(name: str) -> str:
@@ -113,7 +119,7 @@ def _in_languages(
     return kept
 
 
-def _entry(record: Record, reason: str) -> dict[str, str]:
+def _entry(record: Record | BadRow, reason: str) -> dict[str, str]:
     return {"id": record.id, "origin": record.origin, "reason": reason}
 
 

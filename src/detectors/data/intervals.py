@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from detectors.data.names import spell
+from detectors.data.names import AUTHORS, spell
 from detectors.data.problems import RowError, brief
 from detectors.records import Span
 
@@ -114,6 +114,17 @@ def author_of(spans: Spans, text: str) -> str:
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     gaps = zip(edges[::2], edges[1::2], strict=True)
     return "mixed" if any(_WORD_CHARACTER.search(text, start, end) for start, end in gaps) else "ai"
+
+
+def spans_under_label(spans: Spans | None, text: str, label: str | None) -> Spans | None:
+    """The intervals of a row in a file that has them, where a human or ai row need not spell them out."""
+    if label not in AUTHORS:
+        return spans
+    author = author_of(spans or (), text)
+    if author != label and (spans or label == "mixed"):
+        covered = {"human": "none", "mixed": "a part", "ai": "all"}[author]
+        raise RowError(f"the label is {label}, but the intervals mark {covered} of the text as machine-written")
+    return ((0, len(text)),) if label == "ai" else spans or ()
 
 
 def _is_machine(value: Any, read_label: LabelReader) -> bool:

@@ -1,23 +1,63 @@
-"""Training rows that would give away `valid` or `test`."""
+"""Rows that repeat each other: across splits, or under different labels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
+from detectors.data.similarity import near_duplicates
 from detectors.records import Record, text_digest
 
+Kind = Literal["exact", "near", "topic"]
 
-def leaked_rows(splits: Mapping[str, Sequence[Record]], by_topic: bool) -> dict[str, str]:
-    """The id of each training row that shares a text or topic with another split, and the reason."""
-    texts: dict[int, tuple[str, Record]] = {}
-    topics: dict[str, tuple[str, Record]] = {}
-    for split in ("valid", "test"):
-        for record in splits.get(split, ()):
-            texts.setdefault(text_digest(record.text), (split, record))
-            if by_topic and (topic := record.fields.get("topic_id")):
-                topics.setdefault(topic, (split, record))
-    reasons = {}
-    for record in splits.get("train", ()):
-        same_text = texts.get(text_digest(record.text))
-        if match := same_text or topics.get(record.fields.get("topic_id", "")):
-            split, other = match
-            reasons[record.id] = f"its {'text' if same_text else 'topic'} is in {split}: id {other.id} ({other.origin})"
-    return reasons
+
+@dataclass(frozen=True, slots=True)
+class Leak:
+    """A row that gives away a row of a later split."""
+
+    kind: Kind
+    split: str
+    record: Record
+    other_split: str
+    other: Record
+    similarity: float | None = None
+
+    @property
+    def reason(self) -> str:
+        what = {"exact": "its text", "near": "a near-duplicate", "topic": "its topic"}[self.kind]
+        return f"{what} is in {self.other_split}: id {self.other.id} ({self.other.origin})"
+
+
+def find_leaks(splits: Mapping[str, Sequence[Record]], near: bool = True, topics: bool = True) -> list[Leak]:
+    """At most one leak a row, the closest kind: of `train` into `valid` or `test`, and of `valid` into `test`."""
+    rows = [(split, record) for split in ("test", "valid", "train") for record in splits.get(split, ())]
+    leaks: dict[int, Leak] = {}
+
+    def note(kind: Kind, earlier: int, index: int, similarity: float | None = None) -> None:
+        if rows[earlier][0] != rows[index][0] and index not in leaks:
+            leaks[index] = Leak(kind, *rows[index], *rows[earlier], similarity)
+
+    if sum(map(bool, splits.values())) < 2:
+        return []
+    by_text: dict[int, int] = {}
+    for index, (_, record) in enumerate(rows):
+        note("exact", by_text.setdefault(text_digest(record.text), index), index)
+    if near:
+        for earlier, index, similarity in near_duplicates([record.text for _, record in rows]):
+            note("near", earlier, index, similarity)
+    by_topic: dict[str, int] = {}
+    for index, (_, record) in enumerate(rows):
+        if topics and (topic := record.fields.get("topic_id")):
+            note("topic", by_topic.setdefault(topic, index), index)
+    return [leaks[index] for index in sorted(leaks)]
+
+
+def find_conflicts(records: Sequence[Record]) -> list[tuple[Record, Record]]:
+    """Each row whose text came earlier with another label, after that earlier row."""
+    first: dict[int, Record] = {}
+    conflicts = []
+    for record in records:
+        if (label := record.fields.get("label")) is not None:
+            other = first.setdefault(text_digest(record.text), record)
+            if other.fields["label"] != label:
+                conflicts.append((other, record))
+    return conflicts

@@ -1,13 +1,18 @@
 """Finding a dataset's files, and the split that each belongs to."""
 
+import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from detectors.data import hub
 from detectors.data.config import SourceConfig
 from detectors.data.formats import TABLE_FORMATS, TEXT_FORMATS, format_of
-from detectors.data.names import splits_mentioned
+from detectors.data.names import split_named, splits_mentioned
 from detectors.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
@@ -16,41 +21,83 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 class Location:
     root: Path
     files: dict[str | None, list[Path]]
-    """By split. Files whose names give none are under None."""
+    """By split, or all under None if no name gives one."""
     commit: str | None = None
 
 
-def locate(config: SourceConfig) -> Location:
+def locate(config: SourceConfig, splits: Sequence[str]) -> Location:
     if not config.path:
         raise InputError("This dataset has no default location. Add data.path=FILE, a folder or a hub dataset.")
     path = Path(config.path).expanduser()
-    if path.is_dir():
-        return Location(path, by_split(data_files(path), path))
     if path.exists():
-        return Location(path.parent, {None: [path]})
-    if not _HUB_ID.fullmatch(config.path) or format_of(path) in TABLE_FORMATS:
+        if config.revision or config.subset:
+            raise InputError(f"data.revision and data.subset are for hub datasets, but {path} is on this machine.")
+        if not path.is_dir():
+            return Location(path.parent, {None: [path]})
+        return Location(path, _by_split(data_files(path, config.truth), path))
+    # `data/esays` is a typo if `data` is a folder here, and a private name should not go to the hub.
+    if not _HUB_ID.fullmatch(config.path) or format_of(path) in TABLE_FORMATS + TEXT_FORMATS or path.parent.is_dir():
         raise InputError(f"data.path={config.path}: there is no such file or folder.")
-    raise InputError(f"data.path={config.path}: there is no such file or folder.")
+    root, declared = hub.fetch(config, splits)
+    return Location(root, declared or _by_split(data_files(root), root), commit=root.name)
 
 
-def data_files(folder: Path) -> list[Path]:
-    """A folder's tables or, if it has none, its text files. Hidden files, lock files and READMEs are not data."""
+def data_files(folder: Path, truth: str | None = None) -> list[Path]:
+    """A folder's tables or, in a folder of text files, all the rest, so that one in another format is reported."""
     files = [
         path
         for path in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and path.stem.upper() not in ("README", "LICENSE")
+        and path.stem.upper() not in ("README", "LICENSE", "THUMBS", "DESKTOP")
         and path.is_file()
+        and not (truth and path.resolve() == Path(truth).resolve())
     ]
-    for formats in (TABLE_FORMATS, TEXT_FORMATS):
-        if found := [path for path in files if format_of(path) in formats]:
-            return found
-    raise InputError(f"{folder} holds no data files ({', '.join(TABLE_FORMATS + TEXT_FORMATS)}).")
+    tables = [path for path in files if format_of(path) in TABLE_FORMATS]
+    texts = sum(format_of(path) in TEXT_FORMATS for path in files)
+    if not tables and not texts:
+        raise InputError(f"{folder} holds no data files ({', '.join(TABLE_FORMATS + TEXT_FORMATS)}).")
+    if texts > len(tables) and not any(splits_mentioned(path.name) for path in tables):
+        _mention_unread(tables, "the folder holds mostly text files")
+        return [path for path in files if format_of(path) not in TABLE_FORMATS]
+    _mention_unread([path for path in files if format_of(path) in TEXT_FORMATS], "the folder holds tables")
+    return tables
 
 
-def by_split(files: list[Path], root: Path) -> dict[str | None, list[Path]]:
-    found: dict[str | None, list[Path]] = {}
-    for path in files:
-        named = splits_mentioned(str(path.relative_to(root)))
-        found.setdefault(named.pop() if len(named) == 1 else None, []).append(path)
-    return found
+def _by_split(files: list[Path], root: Path) -> dict[str | None, list[Path]]:
+    places = {path: place for path in files if (place := _place(path.relative_to(root)))}
+    if not places:
+        return {None: files}
+    depth = min(len(home.parts) for _, home in places.values())
+    homes = sorted({home for _, home in places.values() if len(home.parts) == depth})
+    if len(homes) > 1:
+        raise InputError(f"{root} holds several datasets: {', '.join(map(str, homes))}. Set data.path to one of them.")
+    grouped: dict[str, list[Path]] = {}
+    for path, (split, home) in places.items():
+        if home == homes[0]:
+            grouped.setdefault(split, []).append(path)
+    chosen: dict[str | None, list[Path]] = {}
+    for split, paths in grouped.items():
+        # Beside `test.jsonl`, a `test_scored.jsonl` or a `test_old.jsonl` is not more of the same.
+        exact = [path for path in paths if path.parent == root / homes[0] and split_named(path.name.partition(".")[0])]
+        if len({(path.name.partition(".")[0], format_of(path), path.suffix) for path in exact}) > 1:
+            raise InputError(f"Either of {exact[0]} and {exact[-1]} could be the {split} split. Move one away.")
+        chosen[split] = exact or paths
+    used = {path for paths in chosen.values() for path in paths}
+    _mention_unread([path for path in files if path not in used], "other files are named as the splits")
+    return chosen
+
+
+def _place(relative: Path) -> tuple[str, Path] | None:
+    """The split that a file's folder or name gives, and the folder of the dataset that it is a split of."""
+    for depth, name in enumerate(relative.parts[:-1]):
+        if split := split_named(name):
+            return split, Path(*relative.parts[:depth])
+    # An essay may well be called `the_test.txt`.
+    named = splits_mentioned(relative.name) if format_of(relative) in TABLE_FORMATS else set()
+    return (named.pop(), relative.parent) if len(named) == 1 else None
+
+
+def _mention_unread(files: list[Path], reason: str) -> None:
+    if files:
+        more = f" and {len(files) - 5} more" if len(files) > 5 else ""
+        log.warning("Not read, as %s: %s%s", reason, ", ".join(map(str, files[:5])), more)

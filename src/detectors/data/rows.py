@@ -10,7 +10,7 @@ from detectors.data.columns import Columns
 from detectors.data.config import MAX_CHARACTERS, MAX_NESTING, SourceConfig
 from detectors.data.intervals import Spans
 from detectors.data.labels import AmbiguousLabel, Labels
-from detectors.data.names import AUTHORS, INTERVAL_COLUMNS, language, spell
+from detectors.data.names import INTERVAL_COLUMNS, language, spell
 from detectors.data.problems import BadRow, RowError, brief
 from detectors.errors import InputError
 from detectors.records import Record, text_digest
@@ -20,17 +20,19 @@ _CONSUMED = ("text", "id", "sentence_labels", *INTERVAL_COLUMNS)
 
 
 class RowReader:
-    """Without `labelled`, labels and intervals are neither read nor checked."""
-
-    def __init__(self, config: SourceConfig, labelled: bool = True) -> None:
+    def __init__(self, config: SourceConfig, labelled: bool) -> None:
         self.columns = Columns(config)
         self._config = config
         self._labels = Labels(config)
         self._labelled = labelled
 
+    def id_of(self, row: dict[str, Any]) -> str | None:
+        column = self.columns.roles(tuple(row)).get("id")
+        return spell(row[column]) if column else None
+
     def records(self, row: dict[str, Any], default_id: str, origin: str) -> Iterator[Record | BadRow]:
         roles = self.columns.roles(tuple(row))
-        row_id = ("id" in roles and spell(row[roles["id"]])) or default_id
+        row_id = self.id_of(row) or default_id
         texts = self.columns.texts(row) if self._config.texts else {}
         for column in texts or [None]:
             record_id = f"{row_id}/{column}" if column else row_id
@@ -131,18 +133,7 @@ class RowReader:
             spans = intervals.from_word_boundary(value, text)
         else:
             spans = label_studio.from_regions(value, text, read_label)
-        return spans_under_label(spans, text, label), label
-
-
-def spans_under_label(spans: Spans | None, text: str, label: str | None) -> Spans | None:
-    """The intervals of a row in a file that has them, where a human or ai row need not spell them out."""
-    if label not in AUTHORS:
-        return spans
-    author = intervals.author_of(spans or (), text)
-    if author != label and (spans or label == "mixed"):
-        covered = {"human": "none", "mixed": "a part", "ai": "all"}[author]
-        raise RowError(f"the label is {label}, but the intervals mark {covered} of the text as machine-written")
-    return ((0, len(text)),) if label == "ai" else spans or ()
+        return intervals.spans_under_label(spans, text, label), label
 
 
 def _pieces(row: dict[str, Any], parts: dict[str, str]) -> list[tuple[str, bool]]:

@@ -1,60 +1,123 @@
-"""The records of one dataset's files."""
+"""One dataset: its valid rows by split, and its invalid ones."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from tqdm import tqdm
+
 from detectors.data.config import DataConfig, SourceConfig
-from detectors.data.formats import read_rows
+from detectors.data.intervals import spans_under_label
 from detectors.data.locate import locate
-from detectors.data.names import SPLITS
-from detectors.data.problems import BadRow, RowError
-from detectors.data.rows import RowReader
+from detectors.data.names import SPLITS, split_named
+from detectors.data.problems import BadRow, RowError, brief
+from detectors.data.reading import FileReader
 from detectors.data.splitting import divide
 from detectors.records import Record
 
 
-def read_files(files: Sequence[Path], root: Path, config: SourceConfig, reader: RowReader) -> Iterator[Record | BadRow]:
-    """Rows in order. One without an id is numbered from 0, after its file's name if there are several files."""
-    for path in files:
-        prefix = f"{path.relative_to(root).as_posix()}:" if len(files) > 1 else ""
-        for position, (number, row) in enumerate(read_rows(path, config, reader.columns)):
-            origin, default_id = f"{path}, row {number}", f"{prefix}{position}"
-            if isinstance(row, RowError):
-                yield BadRow(default_id, origin, str(row))
-            else:
-                yield from reader.records(row, default_id, origin)
-
-
 @dataclass
 class Source:
-    """A dataset as it was read, before any row is filtered out."""
-
-    splits: dict[str, list[Record]]
+    splits: dict[str | None, list[Record]]
+    """Rows that come without a split are under None."""
     bad: list[BadRow]
     provenance: dict[str, Any]
 
 
-def read_source(source: SourceConfig, config: DataConfig, wanted: Sequence[str]) -> Source:
-    """The `wanted` splits. With `train` come the others, which it must not overlap."""
-    location = locate(source)
-    reader = RowReader(source)
-    bad: list[BadRow] = []
-    needed = SPLITS if "train" in wanted else wanted
-    named = {split: files for split, files in location.files.items() if split}
-    splits = {}
-    for split, files in (named or location.files).items():
-        if split in needed or not named or set(named) == {"train"}:
-            splits[split] = records = []
-            for item in read_files(files, location.root, source, reader):
-                (bad if isinstance(item, BadRow) else records).append(item)
-    if set(splits) <= {None, "train"} and splits:
-        rows = next(iter(splits.values()))
-        shares = {
-            "train": 1 - config.valid_share - config.test_share,
-            "valid": config.valid_share,
-            "test": config.test_share,
-        }
-        splits = {wanted[0]: rows} if len(wanted) == 1 and not named else divide(rows, shares, config.split_seed)
-    return Source(splits, bad, {"path": source.path, "commit": location.commit})
+def read_source(config: SourceConfig, wanted: Sequence[str]) -> Source:
+    """The files that the `wanted` splits come from."""
+    location = locate(config, wanted)
+    reader = FileReader(config, location.root)
+    source = Source({}, [], {"path": config.path, "commit": location.commit})
+    for split, files in location.files.items():
+        if split in wanted or len(location.files) == 1:
+            rows = tqdm(reader.read(files), f"Reading {split or config.path}", unit=" rows", delay=2, leave=False)
+            records = _complete_spans(_valid(rows, source.bad), source.bad)
+            source.splits |= {split: records} if split else _by_split_column(records, source.bad)
+    if any(source.splits.values()):
+        reader.columns.require_mapped(str(config.path))
+    source.splits = {split: _with_unique_ids(records, source.bad) for split, records in source.splits.items()}
+    return source
+
+
+def read_sources(config: DataConfig, wanted: Sequence[str]) -> dict[str, Source]:
+    """Every dataset. With `train` come the other splits, which it must not overlap."""
+    needed = SPLITS if "train" in wanted or config.divide else wanted
+    return {name: read_source(source, needed) for name, source in config.sources().items()}
+
+
+def combine(sources: dict[str, Source], config: DataConfig, whole_as: str | None) -> dict[str, list[Record]]:
+    """The datasets' rows by split. Those that have none are divided, or all go to the split `whole_as`.
+
+    If there are several datasets, a row's id and fields name its own.
+    """
+    rows: dict[str, list[Record]] = {}
+    undivided: list[Record] = []
+    without_valid: list[Record] = []
+    for name, source in sources.items():
+        for split, records in source.splits.items():
+            if len(sources) > 1:
+                records = [
+                    replace(row, id=f"{name}/{row.id}", fields={**row.fields, "dataset": name}) for row in records
+                ]
+            if split is None and whole_as and not config.divide:
+                rows.setdefault(whole_as, []).extend(records)
+            elif split is None or source.splits.keys() == {"train"}:
+                undivided += records
+            elif split == "train" and config.divide and "valid" not in source.splits:
+                without_valid += records
+            else:
+                rows.setdefault(split, []).extend(records)
+    held = {"valid": config.valid_share}
+    for records, shares in ((undivided, held | {"test": config.test_share}), (without_valid, held)):
+        for split, part in divide(records, shares, config.split_seed).items():
+            rows.setdefault(split, []).extend(part)
+    return {split: rows[split] for split in (*SPLITS, *rows) if split in rows}
+
+
+def _valid(rows: Iterable[Record | BadRow], bad: list[BadRow]) -> list[Record]:
+    records = []
+    for row in rows:
+        if isinstance(row, BadRow):
+            bad.append(row)
+        else:
+            records.append(row)
+    return records
+
+
+def _complete_spans(records: list[Record], bad: list[BadRow]) -> list[Record]:
+    """A row of JSON that lacks the interval column means the same as a row of CSV with that cell empty."""
+    if all(record.spans is None for record in records):
+        return records
+    complete = []
+    for record in records:
+        try:
+            if record.spans is None:
+                record = replace(record, spans=spans_under_label(None, record.text, record.fields.get("label")))
+            complete.append(record)
+        except RowError as error:
+            bad.append(BadRow(record.id, record.origin, f"ai_char_intervals is missing: {error}."))
+    return complete
+
+
+def _by_split_column(records: list[Record], bad: list[BadRow]) -> dict[str | None, list[Record]]:
+    if not any(record.fields.get("split") for record in records):
+        return {None: records}
+    splits: dict[str | None, list[Record]] = {}
+    for record in records:
+        if split := split_named(record.fields.get("split") or ""):
+            splits.setdefault(split, []).append(record)
+        else:
+            problem = f"split is {brief(record.fields.get('split'))}, not train, valid or test."
+            bad.append(BadRow(record.id, record.origin, f"{problem} To ignore the column: data.columns.split=null."))
+    return splits
+
+
+def _with_unique_ids(records: list[Record], bad: list[BadRow]) -> list[Record]:
+    first: dict[str, Record] = {}
+    for record in records:
+        if (other := first.setdefault(record.id, record)) is not record:
+            problem = f"id is {brief(record.id)}, as in {other.origin}."
+            remedy = "If it ties related rows, set data.columns.topic_id=id; if it means nothing, data.columns.id=null."
+            bad.append(BadRow(record.id, record.origin, f"{problem} {remedy}"))
+    return list(first.values())

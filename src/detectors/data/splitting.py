@@ -1,17 +1,75 @@
 """Dividing rows that come without splits."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
 
 from detectors.data.selection import shuffle_key
+from detectors.data.similarity import near_duplicates
+from detectors.errors import InputError
 from detectors.records import Record, text_digest
 
 
 def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) -> dict[str, list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[record.fields.get("topic_id") or text_digest(record.text)].append(record)
-    out: dict[str, list[Record]] = {split: [] for split in shares}
-    for key in sorted(groups, key=lambda key: shuffle_key(str(key), seed)):
-        out[min((s for s in shares if shares[s]), key=lambda s: len(out[s]) / shares[s])] += groups[key]
-    return out
+    """`train` and the splits in `shares`, alike in label and language, with related rows on one side.
+
+    The result depends on the seed and the rows, not on their order.
+    """
+    if not records:
+        return {}
+    shares = {"train": 1 - sum(shares.values())} | {split: share for split, share in shares.items() if share}
+    keys = [shuffle_key(record.text, seed) for record in records]
+    order = sorted(range(len(records)), key=keys.__getitem__)
+    groups = [[order[position] for position in group] for group in _related([records[index] for index in order])]
+    if len(groups) < len(shares):
+        raise InputError(
+            f"{len(records)} rows ({records[0].origin} and on) cannot be divided into {', '.join(shares)}: rows that "
+            f"share a topic or are near-duplicates stay together, which leaves {len(groups)} group(s). Add rows, give "
+            "a file for each split or, if the topics are only broad subjects, set data.columns.topic_id=null."
+        )
+    strata = [
+        (record.fields.get("label"), record.fields.get("lang"), record.fields.get("dataset")) for record in records
+    ]
+    # A group that would swamp a small split is placed while there are others left to even things out.
+    bulky = len(records) * min(shares.values()) / 4
+    groups.sort(key=lambda group: -len(group) if len(group) > bulky else 0)
+    placed = _place([Counter(strata[index] for index in group) for group in groups], shares)
+    split_of = {index: split for group, split in zip(groups, placed, strict=True) for index in group}
+    return {split: [row for index, row in enumerate(records) if split_of[index] == split] for split in shares}
+
+
+def _related(records: Sequence[Record]) -> list[list[int]]:
+    """Positions, grouped wherever a topic or a text links them, directly or through other rows."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = [(first, second) for first, second, _ in near_duplicates([record.text for record in records])]
+    earliest: dict[Hashable, int] = {}
+    for index, record in enumerate(records):
+        links.append((earliest.setdefault(text_digest(record.text), index), index))
+        if topic := record.fields.get("topic_id"):
+            links.append((earliest.setdefault(topic, index), index))
+    graph = coo_array((np.ones(len(links), bool), tuple(np.array(links).T)), shape=(len(records), len(records)))
+    groups: dict[int, list[int]] = {}
+    for index, component in enumerate(connected_components(graph, directed=False)[1].tolist()):
+        groups.setdefault(component, []).append(index)
+    return list(groups.values())
+
+
+def _place(groups: Sequence[Mapping[Hashable, int]], shares: Mapping[str, float]) -> list[str]:
+    """Each group in turn goes to the split that is furthest short of its share of the group's strata.
+
+    scikit-learn's `StratifiedGroupKFold` has the same aim, but makes equal folds only.
+    """
+    held: dict[str, Counter[Hashable]] = {split: Counter() for split in shares}
+    placed = []
+    for number, group in enumerate(groups):
+        empty = [split for split in shares if not held[split]]
+        fullness = {
+            split: sum(count * (held[split][stratum] + count / 2) for stratum, count in group.items()) / shares[split]
+            for split in (empty if len(empty) == len(groups) - number else shares)
+        }
+        placed.append(min(fullness, key=fullness.__getitem__))
+        held[placed[-1]].update(group)
+    return placed

@@ -6,8 +6,7 @@ from pathlib import Path
 from detectors.data.config import DataConfig
 from detectors.data.locate import data_files
 from detectors.data.problems import BadRow
-from detectors.data.rows import RowReader
-from detectors.data.source import read_files
+from detectors.data.reading import FileReader
 from detectors.errors import InputError
 from detectors.records import Record
 
@@ -19,4 +18,4 @@ def stream_texts(path: Path, config: DataConfig) -> Iterator[Record | BadRow]:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
     files, root = (data_files(path), path) if path.is_dir() else ([path], path.parent)
-    return read_files(files, root, config, RowReader(config, labelled=False))
+    return FileReader(config, root, labelled=False).read(files)
