@@ -51,7 +51,9 @@ def check_dataset(config: DataConfig) -> dict[str, Any]:
         "invalid": invalid,
         "conflicts": [[_mention(record) for record in pair] for pair in find_conflicts(records)],
         "leaks": [_leak(leak) for leak in find_leaks(splits)],
-        "shortcuts": [asdict(shortcut) | {"message": str(shortcut)} for shortcut in find_shortcuts(records)],
+        "shortcuts": [
+            asdict(shortcut) | {"message": str(shortcut)} for shortcut in find_shortcuts(records, len(sources) > 1)
+        ],
     }
 
 

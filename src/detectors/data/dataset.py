@@ -10,12 +10,12 @@ from typing import Any
 import xxhash
 
 from detectors.data.config import DataConfig
-from detectors.data.leaks import find_conflicts, find_leaks
+from detectors.data.leaks import find_conflicts, leaked_rows
 from detectors.data.names import SPLITS, language, split_named
 from detectors.data.problems import BadRow, refusal
 from detectors.data.selection import Filters, Splits, sample
 from detectors.data.shortcuts import find_shortcuts
-from detectors.data.source import combine, read_sources
+from detectors.data.source import Source, combine, read_sources
 from detectors.errors import InputError
 from detectors.records import Record
 
@@ -38,14 +38,13 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
     wanted = {name: _split(name) for name in splits}
     training = "train" in wanted.values()
     configs = config.sources()
+    several = len(configs) > 1
     sources = read_sources(config, list(wanted.values()))
-    if refused := [row for name, source in sources.items() if not configs[name].skips_invalid for row in source.bad]:
-        raise refusal(refused)
-    left_out = [_entry(row, row.message) for source in sources.values() for row in source.bad]
+    left_out = [_entry(row, row.message) for row in _skipped(sources, config)]
     rows = combine(sources, config, whole_as=wanted[splits[0]] if len(wanted) == 1 and not training else None)
     place = ", ".join(str(source.path) for source in configs.values())
     filters = Filters(config, rows)
-    with_language = {row.fields.get("dataset") for split in rows.values() for row in split if row.fields.get("lang")}
+    without_language = [name for name, source in sources.items() if not source.has_language]
 
     kept = {}
     for name, split in wanted.items():
@@ -55,9 +54,9 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
         remedy = " data.divide=true takes it from train." if split == "valid" and split not in rows else ""
         others = f" It has: {_counts(rows)}." if any(rows.values()) else ""
         _require_rows(records, f"{place} has no usable rows for the {split} split.{others}{remedy}")
-        if languages:
+        if languages and len(without_language) < len(sources):
             found = Counter(str(record.fields.get("lang")) for record in records)
-            records = _in_languages(records, {language(name) for name in languages}, with_language, left_out)
+            records = _in_languages(records, {language(name) for name in languages}, without_language, left_out)
             problem = f"No {split} row of {place} is in {' or '.join(languages)}."
             _require_rows(records, f"{problem} It has: {dict(found)}. Set lang=all.")
         records = filters.apply(split, records)
@@ -69,29 +68,45 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
 
     if left_out:
         log.warning("Rows left out: %d. The first, %s: %s", len(left_out), left_out[0]["origin"], left_out[0]["reason"])
-    warnings = [warning for name in kept if wanted[name] == "train" for warning in _warnings(kept[name])]
+    warnings = [warning for name in kept if wanted[name] == "train" for warning in _warnings(kept[name], several)]
     for warning in warnings:
         log.warning(warning)
     origins = {name: source.provenance for name, source in sources.items()}
-    provenance: dict[str, Any] = {"datasets": origins} if len(origins) > 1 else dict(*origins.values())
+    provenance: dict[str, Any] = {"datasets": origins} if several else dict(*origins.values())
     provenance |= {"rows": _counts(kept), "left_out": len(left_out), "warnings": warnings}
     return Dataset(kept, _fingerprint(kept), provenance, left_out, {name: one.weight for name, one in configs.items()})
 
 
+def read_all(config: DataConfig) -> list[Record]:
+    """The valid rows of every split as one list, under `data.keep` and `data.drop`."""
+    sources = read_sources(config, SPLITS)
+    for row in _skipped(sources, config):
+        log.warning("Left out %s: %s", row.origin, row.message)
+    records = [record for split in combine(sources, config, whole_as="all").values() for record in split]
+    return Filters(config, {"train": records}).apply("all", records)
+
+
+def _skipped(sources: dict[str, Source], config: DataConfig) -> list[BadRow]:
+    """The invalid rows, if they may be left out."""
+    if refused := [row for name, one in config.sources().items() if not one.skips_invalid for row in sources[name].bad]:
+        raise refusal(refused)
+    return [row for source in sources.values() for row in source.bad]
+
+
 def _without_leaks(splits: Splits, level: str, left_out: list[dict[str, str]]) -> list[Record]:
-    leaks = [leak for leak in find_leaks(splits, level != "exact", level == "topic") if leak.split == "train"]
-    if len(leaks) == len(splits["train"]):
+    train = splits["train"]
+    reasons = leaked_rows(splits, topics=level == "topic", near=level != "exact")
+    if len(reasons) == len(train):
         raise InputError(
-            f"Every training row gives away valid or test. For {leaks[0].record.origin}, {leaks[0].reason}. "
+            f"Every training row gives away valid or test. For {train[0].origin}, {reasons[train[0].id]}. "
             "data.leaks=near allows shared topics, data.leaks=exact near-duplicates too, and data.leaks=keep copies."
         )
-    left_out += [_entry(leak.record, leak.reason) for leak in leaks]
-    leaked = {leak.record.id for leak in leaks}
-    return [record for record in splits["train"] if record.id not in leaked]
+    left_out += [_entry(record, reasons[record.id]) for record in train if record.id in reasons]
+    return [record for record in train if record.id not in reasons]
 
 
-def _warnings(train: list[Record]) -> list[str]:
-    warnings = [f"In the training rows, {shortcut}." for shortcut in find_shortcuts(train)]
+def _warnings(train: list[Record], several: bool) -> list[str]:
+    warnings = [f"In the training rows, {shortcut}." for shortcut in find_shortcuts(train, several)]
     if conflicts := find_conflicts(train):
         first, second = conflicts[0]
         warnings.append(
@@ -108,11 +123,11 @@ def _split(name: str) -> str:
 
 
 def _in_languages(
-    records: list[Record], languages: set[str], with_language: set[Any], left_out: list[dict[str, str]]
+    records: list[Record], languages: set[str], exempt: list[str], left_out: list[dict[str, str]]
 ) -> list[Record]:
     kept = []
     for record in records:
-        if record.fields.get("lang") in languages or record.fields.get("dataset") not in with_language:
+        if record.fields.get("lang") in languages or record.fields.get("dataset") in exempt:
             kept.append(record)
         elif not record.fields.get("lang"):
             left_out.append(_entry(record, "it has no language; lang=all keeps it"))

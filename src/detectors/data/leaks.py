@@ -51,6 +51,11 @@ def find_leaks(splits: Mapping[str, Sequence[Record]], near: bool = True, topics
     return [leaks[index] for index in sorted(leaks)]
 
 
+def leaked_rows(splits: Mapping[str, Sequence[Record]], topics: bool, near: bool = True) -> dict[str, str]:
+    """The id of each training row that gives away `valid` or `test`, and the reason."""
+    return {leak.record.id: leak.reason for leak in find_leaks(splits, near, topics) if leak.split == "train"}
+
+
 def find_conflicts(records: Sequence[Record]) -> list[tuple[Record, Record]]:
     """Each row whose text came earlier with another label, after that earlier row."""
     first: dict[int, Record] = {}

@@ -164,8 +164,8 @@ def _fields(row: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
             _require_shallow(value, name)
         if name not in consumed:
             fields[sys.intern(name)] = None if value == "" or value != value else value
-    if "id" in roles and isinstance(row[roles["id"]], int):
-        fields["id"] = row[roles["id"]]  # A submission gives it back as a number.
+    if "id" in roles and spell(row[roles["id"]]):
+        fields["id"] = row[roles["id"]]  # A submission gives a number back as a number.
     for role in _CATEGORIES:
         if role in roles:
             name = spell(row[roles[role]])

@@ -37,7 +37,7 @@ class Filters:
             records = [record for record in records if matches(record)]
         for matches in self._drop:
             records = [record for record in records if not matches(record)]
-        if split == "test" or not self._hold_out:
+        if split not in ("train", "valid") or not self._hold_out:
             return records
         held = [any(matches(record) for matches in self._hold_out) for record in records]
         if split == "train" or not self._config.validate_on_held_out:

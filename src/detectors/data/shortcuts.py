@@ -42,15 +42,23 @@ class Shortcut:
     auroc: float
     lang: str | None
     """Set if the shortcut holds in this language only."""
+    dataset: str | None
 
     def __str__(self) -> str:
-        where = f" in {self.lang}" if self.lang else ""
+        where = "".join(f" in {part}" for part in (self.dataset, self.lang) if part)
         return f"{self.feature} alone tells {self.label!r} from the rest{where}, with AUROC {self.auroc:.2f}"
 
 
-def find_shortcuts(records: Sequence[Record]) -> list[Shortcut]:
+def find_shortcuts(records: Sequence[Record], by_dataset: bool = False) -> list[Shortcut]:
     """Each feature that reaches `SHORTCUT_AUROC` beyond chance, with the label that it gives away best."""
-    rows = sample([record for record in records if record.fields.get("label") is not None], _ROWS, seed=0)
+    datasets: dict[str | None, list[Record]] = {}
+    for record in records:
+        if record.fields.get("label") is not None:
+            datasets.setdefault(record.fields["dataset"] if by_dataset else None, []).append(record)
+    return [shortcut for name, rows in datasets.items() for shortcut in _shortcuts(sample(rows, _ROWS, seed=0), name)]
+
+
+def _shortcuts(rows: Sequence[Record], dataset: str | None) -> list[Shortcut]:
     labels = np.array([record.fields["label"] for record in rows], object)
     languages = np.array([record.fields.get("lang") for record in rows], object)
     halves = np.array([shuffle_key(record.text, 1) % 2 == 0 for record in rows], bool)
@@ -69,7 +77,7 @@ def find_shortcuts(records: Sequence[Record]) -> list[Shortcut]:
             auroc = _held_out_auroc(values[scope], positive, halves[scope])
             by_chance = np.sqrt((1 / positive.sum() + 1 / (~positive).sum()) / 12)
             if auroc >= max(SHORTCUT_AUROC, 0.5 + _STANDARD_ERRORS * by_chance):
-                found.append(Shortcut(name, label, round(auroc, 3), lang))
+                found.append(Shortcut(name, label, round(auroc, 3), lang, dataset))
         if found:
             shortcuts.append(max(found, key=lambda shortcut: (shortcut.lang is None, shortcut.auroc)))
     return shortcuts

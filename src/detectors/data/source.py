@@ -23,6 +23,10 @@ class Source:
     bad: list[BadRow]
     provenance: dict[str, Any]
 
+    @property
+    def has_language(self) -> bool:
+        return any(record.fields.get("lang") for records in self.splits.values() for record in records)
+
 
 def read_source(config: SourceConfig, wanted: Sequence[str]) -> Source:
     """The files that the `wanted` splits come from."""
@@ -68,8 +72,8 @@ def combine(sources: dict[str, Source], config: DataConfig, whole_as: str | None
                 without_valid += records
             else:
                 rows.setdefault(split, []).extend(records)
-    held = {"valid": config.valid_share}
-    for records, shares in ((undivided, held | {"test": config.test_share}), (without_valid, held)):
+    for records, test in ((undivided, config.test_share), (without_valid, 0)):
+        shares = {"train": 1 - config.valid_share - test, "valid": config.valid_share, "test": test}
         for split, part in divide(records, shares, config.split_seed).items():
             rows.setdefault(split, []).extend(part)
     return {split: rows[split] for split in (*SPLITS, *rows) if split in rows}

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
+from detectors.data.names import spell
 from detectors.data.selection import shuffle_key
 from detectors.data.similarity import near_duplicates
 from detectors.errors import InputError
@@ -12,13 +13,13 @@ from detectors.records import Record, text_digest
 
 
 def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) -> dict[str, list[Record]]:
-    """`train` and the splits in `shares`, alike in label and language, with related rows on one side.
+    """The splits in `shares`, alike in label and language, with related rows on one side.
 
     The result depends on the seed and the rows, not on their order.
     """
     if not records:
         return {}
-    shares = {"train": 1 - sum(shares.values())} | {split: share for split, share in shares.items() if share}
+    shares = {split: share for split, share in shares.items() if share}
     keys = [shuffle_key(record.text, seed) for record in records]
     order = sorted(range(len(records)), key=keys.__getitem__)
     groups = [[order[position] for position in group] for group in _related([records[index] for index in order])]
@@ -29,7 +30,8 @@ def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) ->
             "a file for each split or, if the topics are only broad subjects, set data.columns.topic_id=null."
         )
     strata = [
-        (record.fields.get("label"), record.fields.get("lang"), record.fields.get("dataset")) for record in records
+        (record.fields.get("label"), record.fields.get("lang"), spell(record.fields.get("dataset")))
+        for record in records
     ]
     # A group that would swamp a small split is placed while there are others left to even things out.
     bulky = len(records) * min(shares.values()) / 4
