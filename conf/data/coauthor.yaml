@@ -2,4 +2,4 @@
 path: null
 columns:
   boundary_char: prompt_len
-  prompt_type: label
+  label: null  # the boundary decides

@@ -10,7 +10,7 @@ from detectors.data.columns import Columns
 from detectors.data.config import MAX_CHARACTERS, MAX_NESTING, SourceConfig
 from detectors.data.intervals import Spans
 from detectors.data.labels import AmbiguousLabel, Labels
-from detectors.data.names import INTERVAL_COLUMNS, language, spell
+from detectors.data.names import COLUMNS, INTERVAL_COLUMNS, language, spell
 from detectors.data.problems import BadRow, RowError, brief
 from detectors.errors import InputError
 from detectors.records import Record, text_digest
@@ -163,7 +163,9 @@ def _fields(row: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
         if isinstance(value, list | dict):
             _require_shallow(value, name)
         if name not in consumed:
-            fields[sys.intern(name)] = None if value == "" or value != value else value
+            # A column that has one of our names but was told not to play that part must not be taken for it.
+            key = f"original_{name}" if name in COLUMNS and roles.get(name) != name else name
+            fields[sys.intern(key)] = None if value == "" or value != value else value
     if "id" in roles and spell(row[roles["id"]]):
         fields["id"] = row[roles["id"]]  # A submission gives a number back as a number.
     for role in _CATEGORIES:

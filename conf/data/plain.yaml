@@ -1,0 +1,2 @@
+# Your own files, in any of the usual layouts.
+path: null
