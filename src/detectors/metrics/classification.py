@@ -35,6 +35,7 @@ def class_metrics(
     }
     if human:
         is_human = np.isin(classes, human)
-        machine, scores = ~is_human[truth], 1 - probabilities[:, is_human].sum(axis=1)
+        # Summing the others, as 1 - P(human) would round all scores under 1e-16 into one tie.
+        machine, scores = ~is_human[truth], probabilities[:, ~is_human].sum(axis=1)
         metrics |= ranking_metrics(machine, scores) | pan_metrics(machine, scores)
     return metrics

@@ -49,7 +49,8 @@ def score_intervals(records: Sequence[Record], predictions: Sequence[Prediction]
         if not record.spans:
             human[row], marked[row] = 1, marked_chars[row] > 0
             continue
-        machine[row], mixed[row] = 1, is_mixed(record)
+        machine[row] = 1
+        mixed[row] = true_chars[row] < len(record.text) and record.fields.get("label") != "ai"
         ap[row] = text_ap(matches[-1])
         all_ai_ap[row] = text_ap(match(record.spans, [(0, len(record.text), 1.0)]))
         either = _covered([*record.spans, *prediction.ai_char_intervals])
@@ -71,13 +72,6 @@ def score_intervals(records: Sequence[Record], predictions: Sequence[Prediction]
         "boundary_error_words": (boundary, mixed),
     }
     return IntervalScores(shares, matches)
-
-
-def is_mixed(record: Record) -> bool:
-    """Whether the text holds machine writing and, outside it, something other than white space."""
-    edges = [0, *(edge for span in record.spans or () for edge in span), len(record.text)]
-    gaps = zip(edges[::2], edges[1::2], strict=True)
-    return bool(record.spans) and any(record.text[start:end].strip() for start, end in gaps)
 
 
 def first_machine_word(text: str, spans: Sequence[Span]) -> int:

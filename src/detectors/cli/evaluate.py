@@ -1,0 +1,42 @@
+"""`detectors evaluate`: how well a detector does on labelled texts, and where it fails."""
+
+import argparse
+from pathlib import Path
+
+EXAMPLES = """\
+examples:
+  detectors evaluate model=RUN/export data.path=DIR split=test output=REPORT
+  detectors evaluate model=RUN/export data=llmtrace_detection lang=en
+  detectors evaluate predictions=scores.csv threshold=0.5 data.path=DIR
+  detectors evaluate model=A/export 'compare=[B/export,other.jsonl]' data.path=DIR
+
+other settings:
+  'slices=[lang,source,lang+source]'   columns to break the results down by
+  attacks.rows=200 map.rows=300        sample sizes; 0 turns one off
+  attacks.paraphrase_model=NAME        add the paraphrase attack
+  baselines.zero_shot=NAME             add Fast-DetectGPT on a causal model
+"""
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="detectors evaluate",
+        description="Measure a detector on labelled texts, and write metrics.json and report.html.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--config-dir", type=Path, help="a folder of your own config groups")
+    arguments = parser.parse_intermixed_args(argv)
+
+    from detectors.configuration import compose_config
+    from detectors.evaluation.config import EvaluateConfig
+    from detectors.settings import strict
+
+    config = strict(EvaluateConfig, compose_config("evaluate", arguments.settings, arguments.config_dir))
+
+    from detectors.evaluation.run import evaluate
+    from detectors.evaluation.terminal import print_summary
+
+    print_summary(evaluate(config), Path(config.output))
+    return 0

@@ -1,0 +1,92 @@
+"""Reading and checking all that an evaluation is given, before any weights load."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from detectors.data.config import DataConfig
+from detectors.data.dataset import load_dataset
+from detectors.data.formats import TABLE_FORMATS, format_of
+from detectors.data.names import split_named
+from detectors.errors import InputError
+from detectors.evaluation.config import EvaluateConfig
+from detectors.evaluation.embedding_map import USUAL_COLOURS
+from detectors.evaluation.rows import choose_columns
+from detectors.evaluation.saved import read_predictions
+from detectors.evaluation.slices import USUAL_SLICES
+from detectors.evaluation.systems import Answers
+from detectors.files import require_unused
+from detectors.records import Record
+
+_JOINT = ("classify", "detect")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: EvaluateConfig
+    records: list[Record]
+    left_out: list[dict[str, str]]
+    saved: dict[str, Answers]
+    """The files among `predictions` and `compare`, by their names there."""
+    slices: list[str]
+    colours: list[str]
+
+    @property
+    def subject(self) -> dict[str, str]:
+        config = self.config
+        named = {
+            "model": config.model,
+            "predictions": config.predictions,
+            "data": ", ".join(str(source.path) for source in config.data.sources().values()),
+            "split": config.split,
+            "languages": ", ".join(config.languages),
+        }
+        return {key: value for key, value in named.items() if value}
+
+    def notes(self, unlabelled: int) -> list[str]:
+        notes = [f"Rows without a label, which are not measured: {unlabelled:,}."] if unlabelled else []
+        if self.left_out:
+            notes.append(f"Rows left out when the data were read, and listed in report.json: {len(self.left_out):,}.")
+        if not self.config.model:
+            notes.append("Attacks, the embedding map and the count of texts seen in training need model=.")
+        return notes + [note for answers in self.saved.values() for note in answers.notes]
+
+    @property
+    def test_paths(self) -> dict[str, str | None]:
+        """Each dataset's path if its whole `test` split is evaluated, as it must be to compare with a paper."""
+        data = self.config.data
+        whole = split_named(self.config.split) == "test" and not (data.keep or data.drop or data.max_rows.get("test"))
+        return {name: source.path if whole else None for name, source in data.sources().items()}
+
+
+def read_inputs(config: EvaluateConfig) -> Inputs:
+    require_unused(Path(config.output), "Choose another output=.")
+    config = replace(config, data=_with_joint_layout(config.data))
+    dataset = load_dataset(config.data, config.languages, [config.split])
+    records = dataset.splits[config.split]
+    files = [*filter(None, [config.predictions]), *(name for name in config.compare if _is_file(name))]
+    saved = {name: read_predictions(Path(name), records, config.threshold) for name in files}
+    if config.threshold is not None and not any(answers.threshold is not None for answers in saved.values()):
+        raise InputError(
+            f"threshold={config.threshold} is for files of scores without labels, and none is given. "
+            "An export's threshold is set with `detectors calibrate`."
+        )
+    slices = choose_columns("slices", config.slices, USUAL_SLICES, records)
+    colours = choose_columns("map.by", config.map.by, USUAL_COLOURS, records)
+    for name in config.compare:
+        if name not in saved:
+            from detectors.exports.folder import Export
+
+            Export.open(name)
+    return Inputs(config, records, dataset.left_out, saved, slices, colours)
+
+
+def _is_file(name: str) -> bool:
+    """Otherwise it is an export: a folder or a hub id."""
+    path = Path(name)
+    return not path.is_dir() and (path.exists() or format_of(path) in TABLE_FORMATS)
+
+
+def _with_joint_layout(data: DataConfig) -> DataConfig:
+    """A folder that holds `classify/` and `detect/` is read as `task=joint` reads it."""
+    joint = data.path and not data.datasets and all(Path(data.path, name).is_dir() for name in _JOINT)
+    return replace(data, datasets={name: {} for name in _JOINT}) if joint else data

@@ -1,0 +1,108 @@
+"""A detector's answers, whether it is ours, another's or a baseline, ready to be measured on any rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detectors.evaluation.rows import HUMAN_LABELS, LabelledRows
+from detectors.metrics.bootstrap import Statistic
+from detectors.metrics.classification import class_metrics
+from detectors.metrics.spans import IntervalScores, Shares, score_intervals
+from detectors.metrics.verdicts import FLAGGING_LABELS, verdict_metrics
+from detectors.predictions import Prediction
+
+_NEEDING_LABELS = ("false_positive_rate", "true_positive_rate", "uncertain", "false_positives", "true_positives")
+_RESAMPLED_INTERVAL_METRICS = ("map50", "map50_95", "mixed_map50_95", "char_f1", "boundary_error_words")
+
+
+@dataclass(frozen=True)
+class Answers:
+    name: str
+    predictions: Sequence[Prediction]
+    decides: bool = True
+    """False if it gives scores alone, so that it has no rates at a threshold of its own."""
+    threshold: float | None = None
+    """The user's, if the labels were made from it."""
+    baseline: bool = False
+    notes: Sequence[str] = ()
+
+    def subset(self, rows: np.ndarray) -> "Answers":
+        return replace(self, predictions=[self.predictions[row] for row in rows])
+
+
+@dataclass(frozen=True)
+class System:
+    answers: Answers
+    rows: LabelledRows
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return np.array([prediction.score for prediction in self.answers.predictions], dtype=float)
+
+    @cached_property
+    def flagged(self) -> np.ndarray:
+        return np.array([prediction.label in FLAGGING_LABELS for prediction in self.answers.predictions])
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return bool(self.scores.min() >= 0 and self.scores.max() <= 1)
+
+    @cached_property
+    def intervals(self) -> IntervalScores | None:
+        """None unless the rows have intervals and the detector looks for them."""
+        records, predictions = self.rows.records, self.answers.predictions
+        if all(record.spans is None for record in records) or not any(one.candidates for one in predictions):
+            return None
+        return score_intervals(records, predictions)
+
+    @cached_property
+    def label_head(self) -> str | None:
+        """The head whose classes are the values of the `label` column."""
+        labels, predictions = set(self.rows.column("label")), self.answers.predictions
+        heads = (name for name, classes in predictions[0].heads.items() if labels <= classes.keys())
+        return next(heads, None)
+
+    @cached_property
+    def shares(self) -> Shares:
+        machine, predictions = self.rows.machine, self.answers.predictions
+        everyone, shares = np.ones(len(machine)), {}
+        if self.answers.decides:
+            shares["false_positive_rate"] = self.flagged & ~machine, ~machine
+            shares["true_positive_rate"] = self.flagged & machine, machine
+        if self.label_head and len(predictions[0].heads[self.label_head]) > 2:
+            answers = (prediction.heads[self.label_head] for prediction in predictions)
+            chosen = [max(classes, key=classes.__getitem__) for classes in answers]
+            shares["accuracy"] = self.rows.column("label") == np.array(chosen, dtype=object), everyone
+        if self.intervals:
+            shares |= {name: self.intervals.shares[name] for name in _RESAMPLED_INTERVAL_METRICS}
+        return shares
+
+    def verdict_metrics(self) -> dict[str, Any]:
+        metrics = verdict_metrics(self.rows.machine, self.answers.predictions)
+        if not self.answers.decides:
+            metrics |= dict.fromkeys(_NEEDING_LABELS)
+        return metrics if self.gives_probabilities else metrics | {"calibration_error": None}
+
+    def head_metrics(self) -> dict[str, dict[str, Any]]:
+        """What can be measured without the model, which alone knows the columns that its other heads learnt."""
+        metrics = {"intervals": self.intervals.summary()} if self.intervals else {}
+        labels, predictions = self.rows.column("label"), self.answers.predictions
+        if head := self.label_head:
+            classes = list(predictions[0].heads[head])
+            probabilities = np.array([[one.heads[head][name] for name in classes] for one in predictions])
+            truth = np.array([classes.index(label) for label in labels])
+            metrics[head] = class_metrics(
+                truth, probabilities, classes, [name for name in classes if name in HUMAN_LABELS]
+            )
+        elif self.gives_probabilities and not predictions[0].heads and not self.intervals:
+            probabilities = np.column_stack([1 - self.scores, self.scores])
+            metrics["authorship"] = class_metrics(self.rows.machine, probabilities, ["human", "ai"], ["human"])
+        return metrics
+
+    def statistic(self, rows: np.ndarray | None = None, rivals: np.ndarray | None = None) -> Statistic:
+        """The metrics on `rows`, by default all. `rivals` are human texts that join them in rankings alone."""
+        own = np.arange(len(self.scores)) if rows is None else rows
+        return Statistic(own, self.rows.machine, self.scores, self.shares, rivals)
