@@ -82,7 +82,7 @@ def _attacks(results: Results) -> Iterator[str]:
 
 def _few_humans(results: Results) -> Iterator[str]:
     if (humans := results.counts["human_texts"]) < MIN_HUMAN_TEXTS:
-        yield f"With {humans} human texts, a false-positive rate of 1% cannot be measured."
+        yield f"There are {humans} human texts. It takes {MIN_HUMAN_TEXTS} to confirm a false-positive rate of 1%."
 
 
 def _slices(results: Results) -> list[Slice]:

@@ -7,6 +7,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM,
 
 from detectors.errors import InputError
 from detectors.precision import Precision
+from detectors.text.cleaning import clean
 
 WINDOW_TOKENS = 512
 
@@ -31,5 +32,5 @@ def window_tokens(model: Any) -> int:
 
 
 def tokenizable(text: str) -> str:
-    """A lone surrogate crashes tokenizers. It is replaced one for one, so offsets hold."""
-    return text.encode(errors="replace").decode()
+    """The text as it stands, but safe for a tokenizer. Offsets hold."""
+    return clean(text, undisguise=False).text

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 from tqdm import tqdm
 
-from detectors.metrics.ranking import FALSE_POSITIVE_BUDGET, Ranking
+from detectors.metrics.ranking import Ranking
 from detectors.metrics.spans import Shares
 from detectors.metrics.undefined import plain, ratio
 
 MIN_TOPICS = 10
 """With fewer topics behind a metric, resampling them says little, and no interval is given."""
-MIN_HUMAN_TEXTS = round(1 / FALSE_POSITIVE_BUDGET)
-"""With fewer, one false positive is already over the budget."""
+MIN_HUMAN_TEXTS = 299
+"""With fewer, there is over a 5% chance that the true threshold for 1% false positives lies above them all."""
 _UPPER = 0.975
 _WEIGHTS_AT_ONCE = 1_000_000
 
