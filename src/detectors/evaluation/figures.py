@@ -63,11 +63,11 @@ def calibration(system: System) -> Markup:
 
 
 def scatter(embedding: EmbeddingMap, colouring: Colouring) -> Markup:
-    points, values = np.array(embedding.points), np.array(colouring.values)
+    (x, y), values = np.array(embedding.points).T, np.array(colouring.values)
     names = sorted(set(colouring.values))
 
     def draw(axes: Axes) -> None:
-        handles = [axes.scatter(*points[values == name].T, s=14, alpha=0.85, linewidths=0) for name in names]
+        handles = [axes.scatter(x[values == name], y[values == name], s=14, alpha=0.85, linewidths=0) for name in names]
         axes.set_axis_off()
         axes.figure.legend(
             handles, map(_short, names), loc="outside lower center", ncols=2 if max(map(len, names)) > 16 else 4

@@ -26,7 +26,7 @@ class Paraphraser:
         for start, end in whole if record.spans is None else record.spans:
             for passage in _PASSAGE.finditer(record.text, start, end):
                 if rewritten := self._rewrite(tokenizable(passage[0])):
-                    yield Edit(*passage.span(), rewritten)
+                    yield Edit(passage.start(), passage.end(), rewritten)
 
     @torch.inference_mode()
     def _rewrite(self, passage: str) -> str:

@@ -25,7 +25,7 @@ def _rule(pattern: str, share: float, change: Callable[[str, Random], str]) -> A
     def attack(record: Record, random: Random) -> Iterator[Edit]:
         for found in candidates.finditer(record.text):
             if random.random() < share:
-                yield Edit(*found.span(), change(found[0], random))
+                yield Edit(found.start(), found.end(), change(found[0], random))
 
     return attack
 
@@ -38,7 +38,7 @@ def _british(word: str, _: Random) -> str:
 def _misspelt(word: str, random: Random) -> str:
     """Drop, double or swap an inner letter, as a typist does."""
     at = random.randrange(1, len(word) - 2)
-    first, second = word[at : at + 2]
+    first, second = word[at], word[at + 1]
     return word[:at] + random.choice([second, first * 2 + second, second + first]) + word[at + 2 :]
 
 
