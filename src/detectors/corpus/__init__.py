@@ -1,0 +1,1 @@
+"""Building a corpus from human texts and language models, and grading one."""

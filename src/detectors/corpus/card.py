@@ -1,0 +1,84 @@
+"""The figures that describe a built corpus, and its data card."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sklearn.metrics import roc_auc_score
+
+from detectors.corpus.config import CorpusConfig
+from detectors.corpus.rows import Row, Tally
+from detectors.corpus.sampling import bucket
+from detectors.corpus.sentences import count_words
+from detectors.data.names import AUTHORS
+
+
+def describe(sets: Mapping[str, Mapping[str, list[Row]]], tally: Tally, edges: Sequence[int]) -> dict[str, Any]:
+    everything = {name: [row for split in splits.values() for row in split] for name, splits in sets.items()}
+    rows = everything["detect"]
+    lengths = [f"{low} to {high - 1}" for low, high in zip([0, *edges], edges, strict=False)]
+    lengths.append(f"{max(edges, default=0)} or more")
+    by_length = sorted(rows, key=lambda row: count_words(row.text))
+    return {
+        "rows": _cross(
+            (f"{name}/{split}", row.label) for name in sets for split in sets[name] for row in sets[name][split]
+        ),
+        "languages": _cross((row.lang, row.label) for row in rows),
+        "domains": _cross((row.data_type, row.label) for row in rows),
+        "words": _cross((lengths[bucket(row.text, edges)], row.label) for row in by_length),
+        "generators": _cross((row.model, row.label) for row in rows),
+        "routes": _cross((row.prompt_type or "human", row.label) for row in rows),
+        "removed": _cross(tally.removed.elements()),
+        "changed": _cross(tally.changed.elements()),
+        "length_auroc": {name: _length_auroc(members) for name, members in everything.items() if members},
+    }
+
+
+def card(figures: Mapping[str, Any], config: CorpusConfig) -> str:
+    parts = [
+        "# Data card",
+        "Human, machine-written and mixed texts in LLMTrace's layout, made by `detectors corpus build` from "
+        f"{_plain(config.data.path or 'several datasets')}. The human texts keep their owners' rights, and the "
+        "generators' terms may cover the rest. Labels follow from how each text was made; nobody has read them.",
+        "`detect/` has every text, with `ai_char_intervals`. `classify/` has its human and ai pairs. A `topic_id` "
+        "lies in one split, the same in both. `model`, `prompt` and `prompt_type` give the label away, so they are "
+        "not features. `build.json` has these figures and the settings.",
+    ]
+    for key in ("rows", "languages", "domains", "words", "generators", "routes"):
+        parts += [f"## {key.capitalize()}", _table(figures[key], AUTHORS)]
+    for key in ("removed", "changed"):
+        origins = sorted({origin for counts in figures[key].values() for origin in counts})
+        parts += [f"## {key.capitalize()}, by route", _table(figures[key], origins) if origins else "Nothing."]
+    parts += [
+        "## Length as a shortcut",
+        "AUROC of length alone for human texts against the rest, in whichever direction is higher. Chance is 0.5.",
+        _table(figures["length_auroc"], ("words", "characters")),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _cross(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
+    table: dict[str, dict[str, int]] = {}
+    for (name, column), count in Counter(pairs).items():
+        table.setdefault(name, {})[column] = count
+    return table
+
+
+def _length_auroc(rows: Sequence[Row]) -> dict[str, float]:
+    machine = [row.label != "human" for row in rows]
+    if len(set(machine)) < 2:
+        return {}
+    scores = {"words": [count_words(row.text) for row in rows], "characters": [len(row.text) for row in rows]}
+    return {unit: round(0.5 + abs(float(roc_auc_score(machine, values)) - 0.5), 3) for unit, values in scores.items()}
+
+
+def _table(rows: Mapping[str, Mapping[str, float]], columns: Sequence[str]) -> str:
+    lines = [["", *columns], ["---"] * (len(columns) + 1)]
+    lines += [[_plain(name), *(str(cells.get(column, "")) for column in columns)] for name, cells in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _plain(text: str) -> str:
+    """A user's value as Markdown that shows it as it is."""
+    return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))

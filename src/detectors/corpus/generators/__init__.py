@@ -1,0 +1,1 @@
+"""The language models that write a corpus, and the journal of what they wrote."""

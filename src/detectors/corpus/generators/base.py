@@ -1,0 +1,46 @@
+"""What a generator is asked, and what it answers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from detectors.corpus.config import GeneratorConfig
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`prompt` is an instruction for a chat model, and a text to go on with for any other.
+
+    The generator may stop at the first sentence end past the length `enough`, and avoid line breaks if `one_line`.
+    """
+
+    prompt: str
+    max_tokens: int
+    seed: int
+    lang: str
+    enough: float | None = None
+    one_line: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`fault` says why the text cannot be used. `tokens` counts the prompt too."""
+
+    text: str = ""
+    fault: str | None = None
+    tokens: int = 0
+
+
+TOKEN_LIMIT = "stopped at the token limit"
+UNANSWERED = "endpoint error"
+"""The one fault that is not journalled, so that a resumed build asks again."""
+
+Deliver = Callable[[Request, Reply], None]
+
+
+class Generator(Protocol):
+    config: GeneratorConfig
+    chat: bool
+
+    def generate(self, requests: Sequence[Request], deliver: Deliver, spent: int) -> None:
+        """Deliver each reply as soon as it is whole, on the calling thread. `spent` tokens were used earlier."""

@@ -1,0 +1,66 @@
+"""Every reply, stored as it arrives, so that no request is paid for twice."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import astuple
+from pathlib import Path
+
+import xxhash
+from tqdm.auto import tqdm
+
+from detectors.corpus.generators.base import UNANSWERED, Generator, Reply, Request
+from detectors.errors import InputError
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._database = sqlite3.connect(path, timeout=0, isolation_level=None)
+        try:
+            # The lock is held until the connection closes, or its process dies.
+            self._database.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; BEGIN EXCLUSIVE;"
+                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, model TEXT, tokens INTEGER, reply TEXT);"
+                "COMMIT;"
+            )
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise InputError(f"Cannot open {path}: {error}. Is another build using this folder?") from None
+
+    def close(self) -> None:
+        self._database.close()
+
+    def tokens(self, model: str) -> int:
+        return int(self._database.execute("SELECT TOTAL(tokens) FROM replies WHERE model = ?", [model]).fetchone()[0])
+
+    def answer(self, generator: Generator, requests: Iterable[Request]) -> dict[Request, Reply]:
+        """A reply to each request: the stored one, or else a new one."""
+        replies, missing = {}, []
+        for request in dict.fromkeys(requests):
+            found = self._database.execute("SELECT reply FROM replies WHERE key = ?", [_key(generator, request)])
+            if stored := found.fetchone():
+                replies[request] = Reply(*json.loads(stored[0]))
+            else:
+                missing.append(request)
+        if not missing:
+            return replies
+        model = generator.config.model
+        with tqdm(desc=f"Writing with {model}", total=len(replies) + len(missing), initial=len(replies)) as progress:
+
+            def deliver(request: Request, reply: Reply) -> None:
+                if reply.fault != UNANSWERED:
+                    row = [_key(generator, request), model, reply.tokens, json.dumps(astuple(reply))]
+                    self._database.execute("INSERT INTO replies VALUES (?, ?, ?, ?)", row)
+                replies[request] = reply
+                progress.update()
+
+            generator.generate(missing, deliver, self.tokens(model))
+        return replies
+
+
+def _key(generator: Generator, request: Request) -> str:
+    """Covers what shapes a reply. A server may move, and limits and budgets may change, between two runs."""
+    config = generator.config
+    identity = [config.model, generator.chat, config.temperature, config.top_k, *astuple(request)]
+    return xxhash.xxh3_128_hexdigest(json.dumps(identity).encode())

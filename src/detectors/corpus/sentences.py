@@ -1,0 +1,47 @@
+"""Where sentences start and end, and cutting a text at one."""
+
+from itertools import accumulate, pairwise
+
+import sentencex
+
+from detectors.records import Span
+
+_CHARACTERS_A_WORD = 6
+
+
+def count_words(text: str) -> int:
+    return len(text.split())
+
+
+def length(text: str) -> float:
+    """About the word count, but half of it is from characters. Authors differ in the length of their words, so
+    texts that are matched on one count alone can be told apart by the other."""
+    return (count_words(text) + len(text) / _CHARACTERS_A_WORD) / 2
+
+
+def sentence_spans(text: str, lang: str) -> list[Span]:
+    """Each sentence's interval, without the whitespace around it. `lang` is a two-letter code."""
+    spans: list[Span] = []
+    for boundary in sentencex.get_sentence_boundaries(lang, text):
+        start, end = boundary["start_index"], boundary["end_index"]
+        sentence = text[start:end]
+        if not sentence.strip():
+            continue
+        start, end = end - len(sentence.lstrip()), start + len(sentence.rstrip())
+        # With no space between them, as in "os.Path", two pieces are one sentence.
+        if spans and spans[-1][1] == start:
+            start = spans.pop()[0]
+        spans.append((start, end))
+    return spans
+
+
+def sentence_ends(text: str, lang: str) -> dict[int, float]:
+    """Each sentence's end, with the `length` up to it."""
+    ends = [end for _, end in sentence_spans(text, lang)]
+    return dict(zip(ends, accumulate(length(text[start:end]) for start, end in pairwise([0, *ends])), strict=True))
+
+
+def cut_near(text: str, target: float, lang: str) -> str:
+    """`text` up to the sentence end whose `length` is nearest to `target`."""
+    ends = sentence_ends(text, lang)
+    return text[: min(ends, key=lambda end: abs(ends[end] - target), default=0)]
