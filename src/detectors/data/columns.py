@@ -30,7 +30,7 @@ class Columns:
             self._seen.update(dict.fromkeys(header))
         free = [name for name in header if name not in roles.values()]
         for role, others in COLUMNS.items():
-            if role in roles or self._config.columns.get(role, role) is None:
+            if role in roles or role not in self._spellings(role):
                 continue
             found = _matches(free, [role]) or _matches(free, others)
             if len(found) > 1 and role in ("text", "label") and role not in found:
@@ -74,8 +74,11 @@ class Columns:
                 raise InputError(f"data.columns.{role}={name}: {path} has no such column among {_listing(self._seen)}.")
 
     def _spellings(self, role: str) -> list[str]:
-        mapped = self._config.columns.get(role)
-        return [*([mapped.removesuffix("?")] if mapped else []), role, *COLUMNS[role]]
+        """The names that `role` may have. Only an optional mapping leaves the usual ones in force."""
+        mapped = self._config.columns.get(role, f"{role}?")
+        if not mapped:
+            return []
+        return [mapped[:-1], role, *COLUMNS[role]] if mapped.endswith("?") else [mapped]
 
 
 def _matches(header: Iterable[str], wanted: Iterable[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The usual spellings of columns, labels, languages and splits."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Any
 
@@ -45,8 +46,8 @@ def _by_spelling(spellings: dict[str, str]) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """A name without regard to case, spacing or the separator between its words."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    """A name without regard to case, width, a final full stop or the separator between its words."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().removesuffix(".").casefold())
 
 
 LABELS = _by_spelling(
@@ -76,7 +77,7 @@ def spell(value: Any) -> str | None:
 
 
 def language(name: str) -> str:
-    return _LANGUAGES.get(fold(name).partition("_")[0], name.casefold())
+    return _LANGUAGES.get(fold(name).partition("_")[0], fold(name).replace("_", "-"))
 
 
 def split_named(name: str) -> str | None:

@@ -1,6 +1,7 @@
 """Texts to be scored, read one at a time."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from detectors.data.config import DataConfig
@@ -18,4 +19,9 @@ def stream_texts(path: Path, config: DataConfig) -> Iterator[Record | BadRow]:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
     files, root = (data_files(path), path) if path.is_dir() else ([path], path.parent)
-    return FileReader(config, root, labelled=False).read(files)
+    reader = FileReader(config, root, labelled=False)
+    rows = reader.read(files)
+    first = list(islice(rows, 1))  # So that a file which cannot be read is refused now, before a model is loaded.
+    if first and isinstance(first[0], Record):
+        reader.columns.require_mapped(str(path), ["id"])
+    return chain(first, rows)

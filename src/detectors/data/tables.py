@@ -28,7 +28,8 @@ def read_delimited(lines: Iterator[str], path: Path, config: SourceConfig, colum
     top = list(islice(lines, _HEADER_WITHIN))
     delimiters = "\t,;|" if ".tsv" in path.name.lower() else ",;\t|"
     readings = {
-        mark: [next(csv.reader([line[:_LONGEST_HEADER]], delimiter=mark)) for line in top] for mark in delimiters
+        mark: [next(csv.reader([line[:_LONGEST_HEADER]], delimiter=mark, skipinitialspace=True)) for line in top]
+        for mark in delimiters
     }
     delimiter = max(delimiters, key=lambda mark: _find_header(readings[mark], columns)[0])
     recognised, start = _find_header(readings[delimiter], columns)
@@ -36,7 +37,10 @@ def read_delimited(lines: Iterator[str], path: Path, config: SourceConfig, colum
         yield from _no_header(chain(*readings.values()), path, columns)
         return
     quoting = csv.QUOTE_MINIMAL if config.quoted else csv.QUOTE_NONE
-    reader = csv.reader(chain(top[start + 1 :], lines), delimiter=delimiter, quoting=quoting, strict=True)  # type: ignore[arg-type]
+    # `id, text, label` shows that a space belongs to the delimiter, not to the text after it.
+    spaced = top[start].count(f"{delimiter} ") == top[start].count(delimiter) > 0
+    dialect: dict[str, Any] = {"delimiter": delimiter, "quoting": quoting, "skipinitialspace": spaced, "strict": True}
+    reader = csv.reader(chain(top[start + 1 :], lines), **dialect)
     header = _Header(readings[delimiter][start], path)
     number = start + 1
     while True:
@@ -80,7 +84,6 @@ def read_workbook(path: Path, config: SourceConfig, columns: Columns) -> Iterato
 
 class _Header:
     def __init__(self, cells: Sequence[str], path: Path) -> None:
-        self._cells = list(cells)
         self._names = [cell.strip() for cell in cells]
         while not self._names[-1]:
             self._names.pop()
@@ -91,7 +94,8 @@ class _Header:
 
     def is_data(self, cells: list[str]) -> bool:
         """Neither a blank row nor the header again, as where two files were joined."""
-        return any(cell and not cell.isspace() for cell in cells) and (self.width == 1 or cells != self._cells)
+        stripped = [cell.strip() for cell in cells]
+        return any(stripped) and (self.width == 1 or stripped[: self.width] != self._names)
 
     def name(self, cells: list[str]) -> dict[str, Any] | RowError:
         if len(cells) < self.width or any(cell.strip() for cell in cells[self.width :]):
