@@ -1,0 +1,106 @@
+"""Evaluating real exports of tiny models."""
+
+import json
+
+import pytest
+
+from detectors import Detector
+from detectors.cli.main import main
+from detectors.data.config import DataConfig
+from detectors.data.dataset import load_dataset
+from detectors.evaluation.attacks import attack_record
+from detectors.evaluation.attacks.rules import RULES
+from detectors.metrics.spans import interval_metrics
+from detectors.records import Record
+
+QUICK = ("attacks.rows=0", "map.rows=0", "baselines.tfidf=false", "resamples=200")
+
+
+@pytest.fixture
+def evaluate(tmp_path, read_json):
+    def run(*settings, output="report"):
+        status = main(["evaluate", f"output={tmp_path / output}", *settings])
+        return None if status else read_json(tmp_path / output / "report.json")
+
+    return run
+
+
+def numbers(metrics, heads):
+    return {(head, name): value for head in heads for name, value in metrics[head].items() if name != "confusion"}
+
+
+@pytest.mark.parametrize(("task", "head"), [("detect", "intervals"), ("classify", "authorship")])
+def test_metrics_are_trainings_with_or_without_the_model(request, evaluate, corpus, read_json, tmp_path, task, head):
+    run, data, heads = request.getfixturevalue(f"{task}_run"), f"data.path={corpus / task}", [head, "verdict"]
+    report = evaluate(f"model={run / 'export'}", data)
+    expected = pytest.approx(numbers(read_json(run / "metrics.json"), heads), abs=1e-4)
+    assert numbers(read_json(tmp_path / "report/metrics.json"), heads) == expected
+    assert report["trained_on"] == 0
+    page = (tmp_path / "report/report.html").read_text()
+    assert all(f'id="{section}"' in page for section in ("baselines", "slices", "confusion", "attacks", "map"))
+    again = evaluate(f"predictions={tmp_path / 'report/predictions.jsonl'}", data, *QUICK, output="again")
+    assert numbers(again["metrics"], heads) == expected
+
+
+def test_attack_rates_are_those_of_scoring_the_attacked_texts(evaluate, classify_run, corpus):
+    export, data = classify_run / "export", corpus / "classify"
+    saved = f"predictions={classify_run / 'predictions.jsonl'}"
+    report = evaluate(f"model={export}", saved, f"data.path={data}", *QUICK[1:], "attacks.rows=9999")
+    attacks = {attack["name"]: attack for attack in report["robustness"]["attacks"]}
+    records = load_dataset(DataConfig(path=str(data)), splits=["test"]).splits["test"]
+    attacked = [attack_record(record, RULES["misspelling"], seed=0) for record in records]
+    detector = Detector.load(export)
+    expected = detector.measure(attacked, list(detector.stream(attacked)))["verdict"]
+    for name in ("auroc", "true_positive_rate", "false_positive_rate"):
+        assert attacks["misspelling"]["metrics"][name]["value"] == pytest.approx(expected[name])
+    assert attacks["zero_width_space"]["texts_changed"] == len(records)
+    assert attacks["zero_width_space"]["change"]["true_positive_rate"]["value"] == 0
+
+
+def test_texts_seen_in_training_come_first(evaluate, classify_run, corpus, read_json, tmp_path):
+    rows = read_json(corpus / "classify/train.jsonl")[:7] + read_json(corpus / "classify/test.jsonl")
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    report = evaluate(f"model={classify_run / 'export'}", f"data.path={tmp_path / 'rows.json'}", *QUICK)
+    assert report["findings"][0].startswith(f"The model was trained on 7 of these {len(rows)} texts")
+    assert (
+        report["breakdown"]["unseen"]["human_texts"] + report["breakdown"]["unseen"]["machine_texts"] == len(rows) - 7
+    )
+
+
+def test_the_published_protocol_sees_the_first_window_alone(evaluate, detect_run, corpus, read_json, tmp_path):
+    rows = read_json(corpus / "detect/test.jsonl")
+    machine, human = (" ".join(row["text"] for row in rows if row["label"] == label) for label in ("ai", "human"))
+    text = f"{machine} {human} {machine}"
+    spans = [[0, len(machine)], [len(text) - len(machine), len(text)]]
+    (tmp_path / "long.json").write_text(json.dumps([{"text": text, "ai_char_intervals": spans}]))
+    report = evaluate(f"model={detect_run / 'export'}", f"data.path={tmp_path / 'long.json'}", *QUICK)
+    detector = Detector.load(detect_run / "export")
+    end = detector.first_window_end(text)
+    assert end < spans[1][0]
+    expected = interval_metrics([Record("", text[:end], ((0, min(end, len(machine))),))], detector.predict(text[:end]))
+    assert report["protocol"]["texts_cut"] == 1
+    assert report["protocol"]["rows"][0]["metrics"]["map50_95"] == pytest.approx(expected["map50_95"])
+
+
+def test_models_of_different_tasks_compare_on_both_datasets(evaluate, detect_run, classify_run, corpus):
+    models = f"model={detect_run / 'export'}", f"compare=[{classify_run / 'export'}]"
+    report = evaluate(*models, f"data.path={corpus}", *QUICK)
+    ours, theirs, *_ = report["breakdown"]["standings"]
+    gap = theirs["metrics"]["auroc"]["value"] - ours["metrics"]["auroc"]["value"]
+    assert theirs["difference"]["auroc"]["value"] == pytest.approx(gap)
+    assert "map50" in ours["metrics"] and "map50" not in theirs["metrics"]
+    assert {row["dataset"] for row in report["protocol"]["rows"]} == {"classify", "detect"}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda row: {"score": 1 - row["score"]}, "is not this model's"), (lambda row: {"label": "ai"}, "threshold of")],
+)
+def test_another_models_predictions_are_refused(
+    evaluate, detect_run, corpus, read_json, tmp_path, capsys, change, message
+):
+    rows = [row | change(row) for row in read_json(detect_run / "predictions.jsonl")]
+    (tmp_path / "other.json").write_text(json.dumps(rows))
+    files = f"model={detect_run / 'export'}", f"predictions={tmp_path / 'other.json'}"
+    assert evaluate(*files, f"data.path={corpus / 'detect'}") is None
+    assert message in capsys.readouterr().err
