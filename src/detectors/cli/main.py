@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from detectors.errors import InputError
+from detectors.errors import InputError, PeerError, StoppedError
 
 COMMANDS = {
     "train": ("train", "train a detector, or sweep settings with -m"),
@@ -29,8 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
     try:
         return importlib.import_module(f"detectors.cli.{module}").main(arguments[1:]) or 0
-    except InputError as error:
+    except (InputError, PeerError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except StoppedError as error:
+        print(error, file=sys.stderr)
+        return 143
     except KeyboardInterrupt:
         return 130

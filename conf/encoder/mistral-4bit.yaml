@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - mistral
+  - _self_
+
+encoder:
+  quantization: 4bit
+micro_tokens: 4096

@@ -1,0 +1,9 @@
+kind: intervals
+width: ${preset.decoder.width}
+attention_heads: ${preset.decoder.attention_heads}
+feedforward: ${preset.decoder.feedforward}
+encoder_layers: ${preset.decoder.encoder_layers}
+decoder_layers: ${preset.decoder.decoder_layers}
+num_queries: ${preset.decoder.num_queries}
+input_dropout: ${preset.decoder.input_dropout}
+attention_dropout: 0.0  # fused attention on a CPU has none

@@ -1,0 +1,11 @@
+# @package _global_
+encoder:
+  depth: ${preset.tuned.depth}
+phases:
+  - train: all
+    epochs: ${preset.tuned.epochs}
+    batch_tokens: ${preset.tuned.batch_tokens}
+    lr: ${preset.tuned.lr}
+    encoder_lr: ${preset.tuned.full_lr}
+    warmup_steps: ${preset.tuned.warmup_steps}
+    schedule: linear

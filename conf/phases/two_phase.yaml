@@ -1,0 +1,17 @@
+# @package _global_
+encoder:
+  depth: ${preset.tuned.depth}
+phases:
+  - train: heads
+    epochs: ${preset.tuned.epochs}
+    batch_tokens: ${preset.tuned.batch_tokens}
+    lr: ${preset.frozen.lr}
+    warmup_steps: ${preset.tuned.warmup_steps}
+    schedule: linear
+  - train: all
+    epochs: ${preset.tuned.epochs}
+    batch_tokens: ${preset.tuned.batch_tokens}
+    lr: ${preset.tuned.lr}
+    encoder_lr: ${preset.tuned.full_lr}
+    warmup_steps: ${preset.tuned.warmup_steps}
+    schedule: linear

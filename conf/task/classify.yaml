@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - /head@heads.authorship: authorship
+  - override /data: llmtrace_classification
+  - override /phases: lora
+
+main: authorship

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /head@heads.intervals: intervals
+
+main: intervals

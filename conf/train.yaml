@@ -1,0 +1,12 @@
+# Every other setting, with its default, is in detectors/training/config.py. `--cfg` prints them all.
+defaults:
+  - _self_
+  - lang: all
+  - encoder: mistral
+  - data: llmtrace_detection
+  - phases: frozen
+  - task: detect
+  - experiment: null
+
+cache:
+  dir: ${oc.env:XDG_CACHE_HOME,'~/.cache'}/detectors

@@ -1,0 +1,19 @@
+"""Where a command's log goes."""
+
+import logging
+import sys
+
+from tqdm import tqdm
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno == logging.WARNING else ""
+        tqdm.write(prefix + self.format(record), file=sys.stderr)
+
+
+def log_to_console(speak: bool = True) -> None:
+    """Of several processes only the first speaks; the others report nothing but errors."""
+    logger = logging.getLogger("detectors")
+    logger.handlers = [_AboveProgressBar()]
+    logger.setLevel(logging.INFO if speak else logging.ERROR)

@@ -1,0 +1,33 @@
+"""The decoder's settings. The defaults are the published ones."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class DetrConfig:
+    width: int = 256
+    attention_heads: int = 8
+    feedforward: int = 1024
+    encoder_layers: int = 3
+    decoder_layers: int = 3
+    num_queries: int = 45
+    temperature: float = 10000.0
+    """Of the anchors' sine embedding."""
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    input_dropout: float = 0.5
+
+    denoising_groups: int = 5
+    centre_noise: float = 0.6
+    width_noise: float = 0.7
+
+    match_l1: float = 5.0
+    match_giou: float = 1.0
+    match_focal: float = 2.0
+    match_anchor: float = 1.0
+
+    l1_weight: float = 10.0
+    giou_weight: float = 1.0
+    focal_weight: float = 2.0
+    denoising_l1_weight: float = 9.0
+    denoising_giou_weight: float = 3.0

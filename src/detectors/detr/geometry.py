@@ -1,0 +1,37 @@
+"""Intervals in [0, 1]. The last axis holds (centre, width) unless a name says ends."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def to_ends(intervals: Tensor) -> Tensor:
+    centre, width = intervals.unbind(-1)
+    return torch.stack([centre - width / 2, centre + width / 2], dim=-1)
+
+
+def from_ends(ends: Tensor) -> Tensor:
+    start, end = ends.unbind(-1)
+    return torch.stack([(start + end) / 2, end - start], dim=-1)
+
+
+def generalized_iou(first: Tensor, second: Tensor) -> Tensor:
+    """gIoU of broadcastable intervals. On a line it is the signed overlap over the hull."""
+    start_a, end_a = to_ends(first).unbind(-1)
+    start_b, end_b = to_ends(second).unbind(-1)
+    overlap = torch.minimum(end_a, end_b) - torch.maximum(start_a, start_b)
+    hull = torch.maximum(end_a, end_b) - torch.minimum(start_a, start_b)
+    return overlap / hull.clamp(min=1e-8)
+
+
+def logit(values: Tensor) -> Tensor:
+    """The inverse of the sigmoid, finite at 0 and 1."""
+    return torch.log(values.clamp(min=1e-3) / (1 - values).clamp(min=1e-3))
+
+
+def sine(values: Tensor, channels: int, temperature: float = 10000.0) -> Tensor:
+    """(...) to (..., channels), sines and cosines alternating."""
+    periods = temperature ** (torch.arange(0, channels, 2, device=values.device) / channels)
+    angles = 2 * math.pi * values[..., None] / periods
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)

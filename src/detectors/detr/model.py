@@ -1,0 +1,100 @@
+"""The network: a projection, a transformer encoder, and a decoder that refines anchors layer by layer."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from detectors.detr.config import DetrConfig
+from detectors.detr.denoising import Targets
+from detectors.detr.geometry import logit, sine
+from detectors.detr.layers import DecoderLayer, EncoderLayer, NormMlp
+
+
+@dataclass(frozen=True)
+class DetrOutput:
+    intervals: Tensor
+    """(L, B, Q, 2)"""
+    logits: Tensor
+    """(L, B, Q, 2): machine, background."""
+    denoised: Tensor
+    """(L, B, G·N, 2)"""
+    anchors: Tensor
+    """(Q, 2), as learned."""
+    memory: Tensor
+    """(B, T, d)"""
+
+
+class Detr(nn.Module):
+    def __init__(self, config: DetrConfig, input_width: int) -> None:
+        super().__init__()
+        self.config = config
+        width = config.width
+        self.projection = NormMlp(input_width, width, width, config.input_dropout)
+        self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
+        self.decoder = nn.ModuleList(DecoderLayer(config, first=not index) for index in range(config.decoder_layers))
+        self.anchor_logits = nn.Parameter(torch.empty(config.num_queries, 2))
+        self.contents = nn.Parameter(torch.empty(2, width - 1))  # of denoising queries; of matching queries
+        self.anchor_embedding = NormMlp(width, width, width, config.dropout)
+        self.query_scale = NormMlp(width, width, width, config.dropout) if config.decoder_layers > 1 else None
+        self.reference_width = NormMlp(width, width, 1, config.dropout)
+        self.norm = nn.LayerNorm(width)
+        self.refine = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2)
+        )
+        self.classify = nn.Linear(width, 2)
+        self._initialise()
+
+    def forward(self, states: Tensor, mask: Tensor, targets: Targets | None = None) -> DetrOutput:
+        """`states` is (B, T, D) and `mask` (B, T). `targets` add denoising queries and change nothing else."""
+        positions = sine(mask.cumsum(1) / (mask.sum(1, keepdim=True) + 1e-6), self.config.width)
+        memory = self.projection(states)
+        for layer in self.encoder:
+            memory = layer(memory, positions, mask)
+
+        learned = self.anchor_logits.sigmoid()
+        x, anchor, visible = self._queries(learned, len(states), targets)
+        starting = anchor
+        intervals, logits = [], []
+        for index, layer in enumerate(self.decoder):
+            code = sine(anchor, self.config.width // 2, self.config.temperature).flatten(-2)
+            modulated = code * anchor[..., 1:] / self.reference_width(x).sigmoid()
+            if index and self.query_scale is not None:
+                modulated = modulated * self.query_scale(x)
+            x = layer(x, self.anchor_embedding(code), modulated, visible, memory, positions, mask)
+            normed = self.norm(x)
+            intervals.append((self.refine(normed) + logit(starting)).sigmoid())
+            logits.append(self.classify(normed))
+            if index + 1 < len(self.decoder):
+                # The next prediction's loss trains this refinement; the next layer's attention does not.
+                starting = (self.refine(x) + logit(anchor)).sigmoid()
+                anchor = starting.detach()
+
+        queries, stacked = self.config.num_queries, torch.stack(intervals)
+        matching_logits = torch.stack(logits)[:, :, :queries]
+        return DetrOutput(stacked[:, :, :queries], matching_logits, stacked[:, :, queries:], learned, memory)
+
+    def _queries(self, learned: Tensor, rows: int, targets: Targets | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Contents (B, Q', d), anchors (B, Q', 2) and visibility (B, Q', Q'), denoising queries included."""
+        queries = len(learned)
+        denoising, matching = torch.cat([self.contents, self.contents.new_tensor([[1.0], [0.0]])], dim=1)
+        x, anchor = matching.expand(rows, queries, -1), learned.expand(rows, -1, -1)
+        if targets is None:
+            return x, anchor, torch.ones(1, queries, queries, dtype=torch.bool, device=x.device)
+        noisy = logit(targets.noisy.flatten(1, 2)).sigmoid()
+        x = torch.cat([x, denoising.expand(rows, noisy.shape[1], -1)], dim=1)
+        return x, torch.cat([anchor, noisy], dim=1), targets.visibility(queries)
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        for parameter in self.parameters():
+            if parameter.dim() > 1:
+                nn.init.xavier_uniform_(parameter)
+        nn.init.xavier_uniform_(self.get_parameter("projection.2.weight"), gain=nn.init.calculate_gain("relu"))
+        for parameter in self.refine[-1].parameters():
+            parameter.zero_()
+        self.classify.weight.normal_(std=self.config.width**-0.5)
+        self.classify.bias.fill_(math.log(0.3 / 0.7))
+        self.anchor_logits[:, 0] = logit(torch.rand(self.config.num_queries))
+        self.anchor_logits[-1] = logit(torch.tensor([0.5, 1.0]))

@@ -1,0 +1,1 @@
+"""Any Hugging Face text model as the shared encoder."""

@@ -1,0 +1,90 @@
+"""The encoder as a module. Its weights load when first needed, which a warm cache makes never."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor, nn
+
+from detectors.batch import Features, Window, padding_mask
+from detectors.encoder.source import Source
+from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
+from detectors.errors import InputError
+from detectors.precision import Precision
+
+
+class Encoder(nn.Module):
+    def __init__(self, source: Source, device: torch.device, precision: Precision) -> None:
+        super().__init__()
+        self.source, self.device, self.precision = source, device, precision
+        self.body: Any = None
+        self.frozen = True
+        self._tuned: set[str] = set()  # the weights that differ from the pretrained ones
+
+    def loaded(self) -> Any:
+        if self.body is None:
+            with torch.inference_mode(False), torch.random.fork_rng([]):
+                self.body = self.source.load(self.device, self.precision.exact).eval()
+        return self.body
+
+    def release(self) -> None:
+        """Free the weights, if they can be loaded again."""
+        if not self._tuned:
+            self.body = None
+
+    def forward(self, windows: Sequence[Window], dtype: torch.dtype | None = None) -> Features:
+        """The states of the layer that is read, computed in `dtype`."""
+        dtype = dtype or self.precision.exact
+        mask = padding_mask(windows)
+        ids = torch.full(mask.shape, getattr(self.source.architecture, "pad_token_id", None) or 0).clamp(min=0)
+        ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()
+        ids, mask = ids.to(self.device), mask.to(self.device)
+        body = self.loaded()
+        with (
+            torch.set_grad_enabled(torch.is_grad_enabled() and not self.frozen),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
+        ):
+            states = body(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+        return Features(mask, states.to(dtype))
+
+    def train(self, mode: bool = True) -> "Encoder":
+        """A frozen encoder has no dropout, so that it is a function of the text."""
+        return super().train(mode and not self.frozen)
+
+    def tune(self, part: str, layers: int = 0) -> None:
+        """Choose what trains from now on: one of `PARTS`."""
+        self.frozen = part == "heads"
+        if self.frozen and self.body is None:
+            return
+        self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora)
+        if self.source.config.gradient_checkpointing and not self.frozen:
+            self.body.gradient_checkpointing_enable({"use_reentrant": False})
+            self.body.disable_input_require_grads()  # it would send gradients through every frozen layer
+
+    def tuned_weights(self) -> dict[str, nn.Parameter]:
+        weights = named_weights(self.body) if self._tuned else {}
+        return {name: weights[name] for name in sorted(self._tuned)}
+
+    def load_tuned(self, state: Mapping[str, Tensor]) -> None:
+        if not state:
+            return
+        if any(map(is_adapter, state)):
+            add_adapter(self.loaded(), self.source.config.lora)
+        weights = named_weights(self.loaded())
+        for name, value in state.items():
+            if name not in weights or weights[name].shape != value.shape:
+                raise InputError(f"The stored weight '{name}' does not fit the encoder {self.source.config.name}.")
+            weights[name].data = weights[name].data.float().copy_(value)
+        self._tuned |= state.keys()
+        self.train(self.training)
+
+    def identity(self) -> str:
+        """Changes whenever the features of given tokens would, number format apart."""
+        config = self.source.config
+        digest = xxhash.xxh3_128(f"{self.source.identity} {config.layer} {config.quantization}".encode())
+        for name, weight in self.tuned_weights().items():
+            digest.update(f"{name} {config.lora.alpha}".encode())
+            digest.update(weight.detach().cpu().numpy().tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,163 @@
+"""A pretrained model as far as it can be known without its weights, and the loading of them."""
+
+import copy
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+import transformers
+import xxhash
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError
+from torch import nn
+
+from detectors.encoder.config import EncoderConfig
+from detectors.errors import InputError
+from detectors.settings import require_range
+from detectors.text.windows import Windower
+
+_WEIGHT_SUFFIXES = (".safetensors", ".bin")
+
+
+@dataclass(frozen=True)
+class Source:
+    config: EncoderConfig
+    """With the revision pinned, and the layer and window settled."""
+    architecture: Any
+    """The transformers config, cut off at the layer that is read."""
+    tokenizer: Any
+
+    @classmethod
+    def resolve(cls, config: EncoderConfig, tokenizer_folder: Path | None = None) -> Self:
+        try:
+            config = _pinned(config)
+            options: dict[str, Any] = {"revision": config.revision, "trust_remote_code": False}
+            architecture = transformers.AutoConfig.from_pretrained(config.name, **options)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer_folder or config.name, **options)
+        except (OSError, ValueError, HfHubHTTPError) as error:
+            raise InputError(
+                f"encoder.name={config.name} is neither a model folder nor a hub model that can be read from here "
+                f"(a gated one needs `hf auth login`): {str(error).strip().splitlines()[0]}"
+            ) from None
+        layers = architecture.num_hidden_layers
+        layer = max(1, round(config.depth * layers)) if config.layer is None else config.layer
+        require_range("encoder.layer", layer, 1, layers)
+        architecture.num_hidden_layers = layer
+        if isinstance(vars(architecture).get("layer_types"), list):
+            architecture.layer_types = architecture.layer_types[:layer]
+        if hasattr(architecture, "use_cache"):
+            architecture.use_cache = False
+        for key, value in vars(architecture).items():
+            if config.dropout is not None and "drop" in key and isinstance(value, float):
+                setattr(architecture, key, config.dropout)
+        source = cls(config, architecture, tokenizer)
+        return cls(
+            replace(config, layer=layer, window=min(config.window, source._longest_input())), architecture, tokenizer
+        )
+
+    @property
+    def width(self) -> int:
+        return self.architecture.hidden_size
+
+    @property
+    def is_local(self) -> bool:
+        return self.config.revision is None
+
+    @cached_property
+    def windower(self) -> Windower:
+        return Windower(self.tokenizer, self.config.window, self.config.overlap, self.config.undisguise)
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes whenever the pretrained weights or their config do."""
+        if not self.is_local:
+            return f"{self.config.name}@{self.config.revision}"
+        digest = xxhash.xxh3_128()
+        for path in sorted(Path(self.config.name).iterdir()):
+            if path.suffix in _WEIGHT_SUFFIXES or path.name == "config.json":
+                with path.open("rb") as file:
+                    hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type, return-value]
+        return digest.hexdigest()
+
+    def skeleton(self) -> Any:
+        """The model's modules and shapes, with no memory behind them."""
+        with torch.device("meta"), quiet_transformers():
+            return _without_pooler(self._auto_class().from_config(copy.deepcopy(self.architecture)))
+
+    def load(self, device: torch.device, dtype: torch.dtype | str, quantize: bool = True) -> Any:
+        """The pretrained model, loaded straight to `device`. Layers above the one read stay on disk."""
+        options = {"quantization_config": self._quantization(dtype)} if quantize and self.config.quantization else {}
+        try:
+            with quiet_transformers():
+                model, report = self._auto_class().from_pretrained(
+                    self.config.name,
+                    revision=self.config.revision,
+                    config=copy.deepcopy(self.architecture),
+                    dtype=dtype,
+                    device_map={"": device},
+                    trust_remote_code=False,
+                    output_loading_info=True,
+                    **options,
+                )
+        except OSError as error:
+            raise InputError(f"Cannot load the weights of {self.config.name}: {error}") from None
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+            raise InputError(f"{self.config.name} lacks {len(missing)} of its weights, such as {missing[0]}.")
+        for module in model.modules():
+            if hasattr(module, "support_avx512bf16_for_cpu"):
+                # Else bitsandbytes repacks 4-bit weights at the first evaluation, and gradients stop.
+                module.support_avx512bf16_for_cpu = False
+        return _without_pooler(model).requires_grad_(False)
+
+    def _auto_class(self) -> Any:
+        # This picks the encoder half of a model such as T5.
+        is_encoder = type(self.architecture) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+        return transformers.AutoModelForTextEncoding if is_encoder else transformers.AutoModel
+
+    def _quantization(self, dtype: torch.dtype | str) -> transformers.BitsAndBytesConfig:
+        if self.config.quantization == "8bit":
+            # With an outlier threshold, a text's features would depend on the other texts in its batch.
+            return transformers.BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
+        return transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+
+    def _longest_input(self) -> int:
+        limit = getattr(self.architecture, "max_position_embeddings", None) or self.config.window
+        if limit >= self.config.window + 8:
+            return limit
+        # RoBERTa's family numbers positions from after the padding index.
+        table = getattr(getattr(self.skeleton(), "embeddings", None), "position_embeddings", None)
+        reserved = getattr(table, "padding_idx", None)
+        return limit if reserved is None else limit - reserved - 1
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide the report of weights left unloaded, which is meant here."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def _pinned(config: EncoderConfig) -> EncoderConfig:
+    if Path(config.name).is_dir():
+        return replace(config, name=str(Path(config.name).resolve()), revision=None)
+    # The hub's cache keeps each file in a folder named after its commit.
+    return replace(
+        config, revision=Path(hf_hub_download(config.name, "config.json", revision=config.revision)).parent.name
+    )
+
+
+def _without_pooler(model: nn.Module) -> Any:
+    if getattr(model, "pooler", None) is not None:
+        model.pooler = None  # type: ignore[assignment]
+    return model

@@ -1,0 +1,68 @@
+"""Which of a transformer's parameters train: adapters, its top layers, or all."""
+
+from typing import Any
+
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from detectors.encoder.config import LoraConfig
+from detectors.errors import InputError
+from detectors.settings import suggest
+
+
+def is_adapter(name: str) -> bool:
+    return ".lora_" in name
+
+
+def named_weights(body: nn.Module) -> dict[str, nn.Parameter]:
+    """The parameters, under names that do not change when an adapter wraps their layer."""
+    return {name.replace(".base_layer.", "."): parameter for name, parameter in body.named_parameters()}
+
+
+def blocks(body: Any) -> tuple[str, nn.ModuleList]:
+    """The stack of transformer layers, and its name."""
+    for name, module in body.named_modules():
+        if isinstance(module, nn.ModuleList) and len(module) == body.config.num_hidden_layers:
+            return name, module
+    raise InputError(f"{type(body).__name__} has no stack of separate layers. Train `heads` or `all` with it.")
+
+
+def add_adapter(body: Any, config: LoraConfig) -> None:
+    """Wrap the target layers with LoRA, unless they are wrapped already."""
+    if any(map(is_adapter, named_weights(body))):
+        return
+    import peft  # slow to import, and most scoring does without it
+
+    prefix, stack = blocks(body)
+    linear = {
+        name: layer for name, layer in stack.named_modules(prefix=prefix) if isinstance(layer, nn.Linear | Conv1D)
+    }
+    for target in config.targets:
+        if not any(name.endswith(f".{target}") for name in linear):
+            hint = suggest(target, {name.rpartition(".")[2] for name in linear})
+            raise InputError(f"encoder.lora.targets: '{target}' matches no layer of {type(body).__name__}. {hint}")
+    settings = peft.LoraConfig(
+        r=config.rank,
+        lora_alpha=config.alpha,  # type: ignore[arg-type]
+        lora_dropout=config.dropout,
+        target_modules=config.targets or list(linear),
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in linear.values()),
+    )
+    peft.inject_adapter_in_model(settings, body)
+
+
+def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig) -> set[str]:
+    """Make `part` trainable, in fp32, and freeze the rest. Returns the names that train."""
+    if part == "lora":
+        add_adapter(body, lora)
+    weights = named_weights(body)
+    if part == "top":
+        top = {id(parameter) for block in blocks(body)[1][-layers:] for parameter in block.parameters()}
+        chosen = {name for name, parameter in weights.items() if id(parameter) in top}
+    else:
+        chosen = {name for name in weights if part == "all" or (part == "lora" and is_adapter(name))}
+    for name, parameter in weights.items():
+        if name in chosen:
+            parameter.data = parameter.data.float()
+        parameter.requires_grad_(name in chosen)
+    return chosen

@@ -1,0 +1,1 @@
+"""The stored form of a detector: safetensors and plain JSON."""

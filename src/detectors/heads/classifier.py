@@ -1,0 +1,137 @@
+"""A head that sorts a text into classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from detectors.batch import FIXED_POOLINGS, Features, Reading, Window
+from detectors.heads.base import Head, Splits, register
+from detectors.heads.labels import LabelConfig
+from detectors.metrics.classification import class_metrics
+from detectors.predictions import Prediction
+from detectors.records import Record
+from detectors.settings import require_choice, require_range
+
+
+@dataclass
+class ClassifierConfig(LabelConfig):
+    architecture: str = "linear"
+    """`linear`, `dense_tanh` (GigaCheck) or `mlp` (Advacheck)."""
+    pooling: str = "mean"
+    hidden: list[int] = field(default_factory=lambda: [512, 256])
+    """The widths of an `mlp`'s layers."""
+    dropout: float = 0.1
+    hidden_dropout: float = 0.5
+    """Before an `mlp`'s last layer."""
+    class_weights: dict[str, float] = field(default_factory=dict)
+    balanced: bool = False
+    """Weigh the classes that `class_weights` leaves out by the inverse of their share of `train`."""
+    label_smoothing: float = 0.0
+    focal_gamma: float = 0.0
+
+
+@register("classifier")
+class Classifier(Head):
+    Config = ClassifierConfig
+    config: ClassifierConfig
+
+    def __init__(self, name: str, config: ClassifierConfig, width: int) -> None:
+        super().__init__(name, config, width)
+        require_choice(f"heads.{name}.architecture", config.architecture, ["linear", "dense_tanh", "mlp"])
+        require_choice(f"heads.{name}.pooling", config.pooling, [*FIXED_POOLINGS, "attention"])
+        for key in ("dropout", "hidden_dropout", "label_smoothing"):
+            require_range(f"heads.{name}.{key}", getattr(config, key), 0, 1)
+        require_range(f"heads.{name}.focal_gamma", config.focal_gamma, 0)
+        self.classes = list(config.classes)
+        self.human_classes, self.partial_classes = config.human, config.partial
+        self.needs_tokens = config.pooling == "attention"
+        self.monitor = "auroc" if config.human and len(self.classes) == 2 else "macro_f1"
+        self.attention = nn.Linear(width, 1, bias=False) if self.needs_tokens else None
+        self.layers = nn.Sequential(nn.Dropout(config.dropout), *_layers(config, width))
+        self._weights = [config.class_weights.get(label, 1.0) for label in self.classes]
+        self._human = [label in config.human for label in self.classes]
+        self._class_of = cache(config.class_of)
+
+    @classmethod
+    def fit_config(cls, name: str, config: ClassifierConfig, splits: Splits) -> ClassifierConfig:
+        config, counts = config.fitted(name, splits)
+        for label, weight in config.class_weights.items():
+            require_choice(f"heads.{name}.class_weights", label, config.classes)
+            require_range(f"heads.{name}.class_weights.{label}", weight, 0)
+        if not config.balanced:
+            return config
+        rows = dict(zip(config.classes, counts, strict=True))
+        weights = {label: sum(counts) / (len(counts) * count) for label, count in rows.items() if count}
+        return replace(config, class_weights=weights | config.class_weights)
+
+    def label(self, record: Record) -> int | None:
+        value = self.config.value(record)
+        return None if value is None else self._class_of(value)
+
+    def is_machine(self, record: Record) -> bool | None:
+        label = self.label(record)
+        return None if label is None or not self.human_classes else not self._human[label]
+
+    def target(self, window: Window, rng: np.random.Generator) -> int | None:
+        # The label of a mixed text is not true of a window that only a person wrote.
+        if self.human_classes and window.record.spans and not window.spans:
+            return None
+        return self.label(window.record)
+
+    def count(self, target: int) -> float:
+        return self._weights[target]
+
+    def forward(self, features: Features) -> Tensor:
+        """Logits, (B, C)."""
+        if self.attention is None:
+            return self.layers(features.pool(self.config.pooling))
+        states = features.states
+        shares = self.attention(states).masked_fill(~features.mask[..., None], -torch.inf).softmax(1)
+        return self.layers((shares * states).sum(1))
+
+    def loss(self, features: Features, targets: list[int]) -> Tensor:
+        logits = self(features)
+        labels = torch.tensor(targets, device=logits.device)
+        losses = functional.cross_entropy(logits, labels, reduction="none", label_smoothing=self.config.label_smoothing)
+        if self.config.focal_gamma:
+            missed = 1 - logits.softmax(-1).gather(1, labels[:, None])[:, 0]
+            losses = losses * missed.clamp(min=1e-8) ** self.config.focal_gamma
+        return (losses * logits.new_tensor(self._weights)[labels]).sum()
+
+    def decode(self, output: Tensor, windows: Sequence[Window]) -> list[Reading]:
+        logits, human = output.cpu().double(), torch.tensor(self._human)
+        evidence = logits[:, ~human].logsumexp(-1) - logits[:, human].logsumexp(-1)
+        return [
+            Reading(odds if self.human_classes else None, dict(zip(self.classes, row, strict=True)))
+            for odds, row in zip(evidence.tolist(), logits.softmax(-1).tolist(), strict=True)
+        ]
+
+    def measure(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, Any]:
+        self.config.require_known(self.name, {"the data": records})
+        rows = [
+            (label, [prediction.heads[self.name][name] for name in self.classes])
+            for record, prediction in zip(records, predictions, strict=True)
+            if (label := self.label(record)) is not None
+        ]
+        if not rows:
+            return {}
+        truth, probabilities = zip(*rows, strict=True)
+        return class_metrics(np.array(truth), np.array(probabilities), self.classes, self.human_classes)
+
+
+def _layers(config: ClassifierConfig, width: int) -> list[nn.Module]:
+    classes = len(config.classes)
+    if config.architecture == "linear":
+        return [nn.Linear(width, classes)]
+    if config.architecture == "dense_tanh":
+        return [nn.Linear(width, width), nn.Tanh(), nn.Dropout(config.dropout), nn.Linear(width, classes)]
+    widths = [width, *config.hidden]
+    body = [layer for inputs, outputs in pairwise(widths) for layer in (nn.Linear(inputs, outputs), nn.GELU())]
+    return [*body, nn.Dropout(config.hidden_dropout), nn.Linear(widths[-1], classes)]

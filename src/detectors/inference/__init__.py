@@ -1,0 +1,1 @@
+"""From texts to predictions. Validation, evaluation and scoring all take this path."""

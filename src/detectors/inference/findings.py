@@ -1,0 +1,69 @@
+"""Running the model over texts: everything about a text that comes before calibration."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from detectors.batch import Features, Reading, Window
+from detectors.inference.stitch import stitch
+from detectors.model import Model
+from detectors.predictions import Candidate
+from detectors.records import Span
+from detectors.text.batching import scoring_batches
+from detectors.text.windows import Tokenized
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    words: int
+    zones: list[Span]
+    evidence: np.ndarray
+    """The main head's log-odds of machine writing, for each window."""
+    probabilities: dict[str, dict[str, float]]
+    candidates: list[Candidate] | None
+    """None where no head marks intervals."""
+
+
+def scoring_tokens(model: Model) -> int:
+    """Tokens in a batch: a CPU is quickest while a batch fits its caches, a GPU when it is full."""
+    return 2048 if model.encoder.device.type == "cpu" else 32768
+
+
+def find(
+    model: Model,
+    main: str,
+    texts: Sequence[Tokenized],
+    cached: Callable[[Sequence[Window]], Features] | None = None,
+    advance: Callable[[int], object] | None = None,
+) -> list[Finding]:
+    """One finding a text, in order. `advance` is told of each batch's tokens."""
+    model.eval()
+    by_text = [model.encoder.source.windower.cut(text) for text in texts]
+    windows = [window for group in by_text for window in group]
+    readings: dict[Window, dict[str, Reading]] = {}
+    for indices in scoring_batches([len(window) for window in windows], scoring_tokens(model)):
+        batch = [windows[index] for index in indices]
+        readings.update(zip(batch, model.read(batch, cached(batch) if cached else None), strict=True))
+        if advance:
+            advance(sum(map(len, batch)))
+    return [
+        _join(text, [window.zone for window in group], [readings[window] for window in group], main)
+        for text, group in zip(texts, by_text, strict=True)
+    ]
+
+
+def _join(text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str) -> Finding:
+    evidence = np.array([reading[main].evidence for reading in readings], dtype=np.float64)
+    if not np.isfinite(evidence).all():
+        raise FloatingPointError(f"Head '{main}' gave no finite evidence for the text '{text.record.id}'.")
+    sizes = np.array([max(end - start, 1) for start, end in zones])
+    probabilities = {}
+    for name, first in readings[0].items():
+        if first.probabilities:
+            table = np.array([list(reading[name].probabilities.values()) for reading in readings])
+            probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
+    marker = next((name for name in (main, *readings[0]) if readings[0][name].candidates is not None), None)
+    candidates = None if marker is None else stitch(zones, [reading[marker].candidates or [] for reading in readings])
+    return Finding(text.record.id, text.words, zones, evidence, probabilities, candidates)

@@ -1,0 +1,104 @@
+"""Fitting a calibration to a model's findings on labelled texts."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from detectors.inference.calibration import Calibration, VerdictConfig
+from detectors.inference.findings import Finding
+from detectors.inference.verdicts import merged
+from detectors.records import Record, Span
+
+_JOINED_CHARACTERS = 1_500_000
+_DOCUMENT_CHARACTERS = 30_000
+
+
+def long_documents(human: Sequence[Record]) -> list[Record]:
+    """Human texts of one language joined end to end, to learn what full windows of human writing score."""
+    shuffled = random.Random(0).sample(list(human), len(human))
+    documents: dict[object, list[str]] = defaultdict(lambda: [""])
+    size = 0
+    for record in shuffled:
+        if size > _JOINED_CHARACTERS:
+            break
+        parts = documents[record.fields.get("lang")]
+        if len(parts[-1]) > _DOCUMENT_CHARACTERS:
+            parts.append("")
+        parts[-1] += record.text[:_DOCUMENT_CHARACTERS] + "\n\n"
+        size += min(len(record.text), _DOCUMENT_CHARACTERS)
+    texts = [text for parts in documents.values() for text in parts]
+    return [Record(f"joined-{index}", text, ()) for index, text in enumerate(texts)]
+
+
+def fit_calibration(
+    config: VerdictConfig,
+    records: Sequence[Record],
+    machine: Sequence[bool | None],
+    findings: Sequence[Finding],
+    long_findings: Sequence[Finding] = (),
+) -> Calibration:
+    """`machine` says which records hold machine writing; `long_findings` are those of `long_documents`."""
+    judged = [
+        (finding.evidence, label)
+        for finding, label in zip(findings, machine, strict=True)
+        if label is not None and finding.words >= config.min_words
+    ]
+    human = [windows for windows, label in judged if not label]
+    calibration = Calibration(config)
+    for sample in (human, [finding.evidence for finding in long_findings]):
+        calibration = calibration.with_tail(np.concatenate([[], *sample]))
+    if human:
+        calibration = replace(calibration, overall=calibration.fit_threshold(human, -np.inf))
+    evidence = np.array([calibration.evidence(windows) for windows, _ in judged])
+    slope, intercept = _platt(evidence, np.array([label for _, label in judged], dtype=bool))
+    calibration = replace(calibration, slope=slope, intercept=intercept)
+    return replace(
+        calibration,
+        overall=calibration.fit_threshold(human, calibration.even_odds),
+        interval_threshold=_interval_threshold(records, findings),
+    )
+
+
+def _platt(evidence: np.ndarray, machine: np.ndarray) -> tuple[float, float]:
+    """Platt's fit: smoothed labels keep it finite on separable data, and a positive slope keeps the ranking."""
+    if machine.all() or not machine.any():
+        return 1.0, 0.0
+    labels = np.where(machine, (machine.sum() + 1) / (machine.sum() + 2), 1 / ((~machine).sum() + 2))
+    centre, spread = evidence.mean(), max(evidence.std(), 0.1)
+    inputs = np.stack([(evidence - centre) / spread, np.ones_like(evidence)], axis=1)
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = inputs @ weights
+        return (np.logaddexp(0, odds) - labels * odds).sum(), (expit(odds) - labels) @ inputs
+
+    slope, intercept = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.01, None), (None, None)], tol=1e-12).x
+    return float(slope / spread), float(intercept - slope * centre / spread)
+
+
+def _interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) -> float:
+    """The candidate score that gives the best character F1 on texts that hold machine writing."""
+    marked = [
+        (record.spans, finding.candidates)
+        for record, finding in zip(records, findings, strict=True)
+        if record.spans and finding.candidates
+    ]
+    if not marked:
+        return Calibration.interval_threshold
+
+    def f1(threshold: float) -> float:
+        true = predicted = either = 0
+        for spans, candidates in marked:
+            chosen = [(start, end) for start, end, score in candidates if score >= min(threshold, candidates[0][2])]
+            true, predicted, either = true + _size(spans), predicted + _size(chosen), either + _size([*spans, *chosen])
+        return 2 * (true + predicted - either) / (true + predicted)
+
+    return max((step / 40 for step in range(39, 0, -1)), key=f1)
+
+
+def _size(spans: Sequence[Span]) -> int:
+    return sum(end - start for start, end in merged(spans))

@@ -1,0 +1,78 @@
+"""From a finding and a calibration to a prediction whose parts agree."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from detectors.heads.base import Head
+from detectors.inference.calibration import Calibration
+from detectors.inference.findings import Finding
+from detectors.predictions import Label, Prediction
+from detectors.records import Record, Span
+
+_WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
+
+
+def judge(record: Record, finding: Finding, calibration: Calibration, main: Head) -> Prediction:
+    evidence = calibration.evidence(finding.evidence)
+    score = calibration.probability(evidence)
+    heads = dict(finding.probabilities)
+    if main.human_classes:
+        heads[main.name] = _rescaled(heads[main.name], main, score)
+    limit = calibration.limit(record.fields.get(calibration.group_column or ""))
+    label: Label
+    intervals: list[Span] = []
+    if finding.words < calibration.config.min_words:
+        label = "uncertain"
+    elif evidence <= limit:
+        label = "human"
+    elif finding.candidates is None and _is_partial(heads.get(main.name, {}), main):
+        label = "mixed"  # the class says that a part is machine-written, and no head says which
+    else:
+        intervals = _passages(finding, calibration, limit)
+        covered = sum(len(record.text[start:end].strip()) for start, end in intervals)
+        label = "ai" if covered >= _WHOLE * len(record.text.strip()) else "mixed"
+    return Prediction(finding.id, score, label, intervals, heads, finding.candidates or [])
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """The union of intervals, sorted and disjoint."""
+    union: list[Span] = []
+    for start, end in sorted(spans):
+        if union and start <= union[-1][1]:
+            union[-1] = (union[-1][0], max(end, union[-1][1]))
+        else:
+            union.append((start, end))
+    return union
+
+
+def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
+    """The intervals of a flagged text: never none, and only where the evidence is."""
+    evidence = finding.evidence
+    # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
+    bar = calibration.even_odds if evidence.mean() > limit else limit + calibration.discount(len(evidence))
+    flagged = evidence >= min(bar, evidence.max())
+    zones = merged(zone for zone, chosen in zip(finding.zones, flagged, strict=True) if chosen)
+    if not finding.candidates:
+        return zones
+    starts, ends = np.array(zones).T
+    table = np.array(finding.candidates)
+    touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
+    near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
+    least = min(calibration.interval_threshold, near[0][2]) if near else 0.0
+    return merged((start, end) for start, end, score in near if score >= least) or zones
+
+
+def _rescaled(probabilities: dict[str, float], main: Head, score: float) -> dict[str, float]:
+    """The main head's probabilities, moved so that its human classes add up to one less the score."""
+    human = {label: label in main.human_classes for label in probabilities}
+    floored = {label: max(value, 1e-30) for label, value in probabilities.items()}
+    totals = {side: sum(value for label, value in floored.items() if human[label] == side) for side in (True, False)}
+    return {
+        label: value / totals[human[label]] * (1 - score if human[label] else score) for label, value in floored.items()
+    }
+
+
+def _is_partial(probabilities: dict[str, float], main: Head) -> bool:
+    machine = {label: value for label, value in probabilities.items() if label not in main.human_classes}
+    return bool(machine) and max(machine, key=machine.__getitem__) in main.partial_classes

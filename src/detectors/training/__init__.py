@@ -1,0 +1,1 @@
+"""Training runs: phases on accelerate, with a feature cache, checkpoints and tracking."""

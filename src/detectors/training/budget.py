@@ -1,0 +1,95 @@
+"""What a run needs of a device's memory, by arithmetic on the model's shapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from detectors.encoder.config import EncoderConfig
+from detectors.encoder.source import Source
+from detectors.encoder.tuning import blocks, named_weights, unfreeze
+from detectors.errors import InputError
+from detectors.precision import Precision
+from detectors.settings import require_range
+from detectors.training.config import RunConfig
+from detectors.training.phase import Phase
+
+_QUANTIZED_BYTES = {"4bit": 0.57, "8bit": 1.0}  # a parameter, with its share of the scales
+_MISTRAL = "mistralai/Mistral-7B-v0.3"
+_MISTRAL_PARAMETERS = 7.11e9
+
+
+@dataclass(frozen=True)
+class PhaseBudget:
+    """The encoder's needs on one process, in bytes."""
+
+    trainable: int
+    weights: float
+    training: float
+    """Gradients, optimiser state and averaged weights."""
+    activations: float
+
+    @property
+    def total(self) -> float:
+        return self.weights + self.training + self.activations
+
+
+def phase_budgets(config: RunConfig, source: Source, precision: Precision) -> list[PhaseBudget]:
+    """Tries each phase on a model without weights, so a bad LoRA target or layer count is refused here."""
+    body, size = source.skeleton(), precision.exact.itemsize
+    budgets = []
+    for index, phase in enumerate(config.phases):
+        if phase.train == "top":
+            require_range(f"phases.{index}.layers", phase.layers, 1, len(blocks(body)[1]))
+        with torch.device("meta"):
+            chosen = unfreeze(body, phase.train, phase.layers, config.encoder.lora)
+        weights, trainable = 0.0, 0
+        for name, weight in named_weights(body).items():
+            packed = _QUANTIZED_BYTES.get(config.encoder.quantization or "") if "embed" not in name else None
+            weights += weight.numel() * (4 if name in chosen else packed or size)
+            trainable += weight.numel() * (name in chosen)
+        state = 4 + (2 if phase.optimizer == "adamw_8bit" else 8) + (4 if phase.average else 0)
+        tokens = min(config.micro_tokens, (phase.batch_rows or 0) * source.config.window or phase.batch_tokens)
+        budgets.append(PhaseBudget(trainable, weights, trainable * state, tokens * _activations(source, phase) * size))
+    return budgets
+
+
+def _activations(source: Source, phase: Phase) -> float:
+    """Numbers kept for each token: a generous count for one layer, times the layers that keep theirs."""
+    shape, width = source.architecture, source.width
+    inner = getattr(shape, "intermediate_size", None) or 4 * width
+    layer = 10 * width + 4 * inner + (9 * width + 1.5 * inner if phase.train == "lora" else 0)
+    if "deberta" in shape.model_type:  # it has no fused attention, and holds its score matrices
+        layer += 8 * shape.num_attention_heads * source.config.window
+    layers = {"heads": 0, "top": phase.layers}.get(phase.train, shape.num_hidden_layers)
+    return layer + layers * (2 * width if source.config.gradient_checkpointing else layer)
+
+
+def device_memory(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+
+
+def require_known_size_fits(encoder: EncoderConfig, device: torch.device, precision: Precision) -> None:
+    """The default encoder's size is known, so a small machine is told before anything is downloaded."""
+    if encoder.name == _MISTRAL and encoder.layer is None:
+        size = _QUANTIZED_BYTES.get(encoder.quantization or "", precision.exact.itemsize)
+        _require(_MISTRAL_PARAMETERS * encoder.depth * size, encoder, device, "")
+
+
+def require_memory(budgets: Sequence[PhaseBudget], encoder: EncoderConfig, device: torch.device) -> None:
+    """Activations are left out: the estimate of them is rough, and `micro_tokens` sets them."""
+    for index, budget in enumerate(budgets):
+        remedy = f"Train less of it in phases.{index} (phases=lora), or shard it with FSDP. " if budget.training else ""
+        _require(budget.weights + budget.training, encoder, device, remedy)
+
+
+def _require(needed: float, encoder: EncoderConfig, device: torch.device, remedy: str) -> None:
+    held = device_memory(device)
+    if needed > 0.9 * held:
+        quantized_fits = device.type == "cuda" and held > 8e9 and not encoder.quantization
+        raise InputError(
+            f"{encoder.name} needs {needed / 1e9:.0f} GB, and {'the GPU' if device.type == 'cuda' else 'this machine'} "
+            f"has {held / 1e9:.0f} GB. {remedy}"
+            f"A preset that fits is encoder={'mistral-4bit' if quantized_fits else 'minilm-multi'}."
+        )

@@ -1,0 +1,92 @@
+"""A run's checkpoints. Each is whole or absent, holds only what trains, and loads as an export does."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from detectors.errors import InputError
+from detectors.exports.folder import Export
+from detectors.exports.writing import describe, write_weights
+from detectors.files import PARTIAL_PREFIX, atomic, remove, write_json
+from detectors.inference.detector import Detector
+from detectors.settings import strict
+from detectors.training.optimizer import Optimizer
+
+_PROGRESS = "progress.json"
+_OPTIMIZER = "optimizer.pt"
+
+
+@dataclass
+class Progress:
+    """Where a run stands. All but `step` count within the phase."""
+
+    step: int = 0
+    phase: int = 0
+    phase_step: int = 0
+    epoch: int = 0
+    position: int = 0
+    """Steps done in the epoch."""
+    best: str | None = None
+    """The checkpoint with the best validation score."""
+    best_score: float | None = None
+    stale_epochs: int = 0
+    finished: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"step-{self.step:08d}" + ("" if self.position else "-validated")
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, keep: int) -> None:
+        self.folder, self._keep = folder, keep
+
+    def latest(self) -> Progress | None:
+        names = self._names()
+        return self._progress(names[-1]) if names else None
+
+    def weights(self, name: str) -> dict[str, Tensor]:
+        return Export.open(self.folder / name).weights()
+
+    def optimizer_state(self, name: str) -> dict[str, Any]:
+        return torch.load(self.folder / name / _OPTIMIZER, map_location="cpu", weights_only=True)
+
+    def save(self, progress: Progress, detector: Detector, optimizer: Optimizer) -> None:
+        try:
+            with atomic(self.folder / progress.name) as folder:
+                with optimizer.averaged():
+                    weights = detector.model.trained_weights()
+                    if not all(weight.isfinite().all() for weight in weights.values()):
+                        raise InputError(f"The weights are not finite after step {progress.step}. Lower the rates.")
+                    write_weights(folder, describe(detector), weights)
+                if not progress.finished:
+                    with (folder / _OPTIMIZER).open("wb") as file:
+                        torch.save(optimizer.state(), file)
+                write_json(folder / _PROGRESS, asdict(progress))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise InputError(
+                f"Cannot write a checkpoint in {self.folder}: {error}. Is the disk full? "
+                "The earlier checkpoints are whole; go on with resume=true."
+            ) from None
+        self._prune()
+
+    def _prune(self) -> None:
+        names = self._names()
+        recent = names[-self._keep :]
+        wanted = {*recent, *(self._progress(name).best for name in recent)}
+        for name in set(names) - wanted:
+            # Renamed first, so that a kill cannot leave half a checkpoint under its name.
+            (self.folder / name).rename(self.folder / f"{PARTIAL_PREFIX}{name}")
+        for leftover in self.folder.glob(f"{PARTIAL_PREFIX}*"):
+            remove(leftover)
+
+    def _names(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("step-*"))
+
+    def _progress(self, name: str) -> Progress:
+        return strict(Progress, json.loads((self.folder / name / _PROGRESS).read_text(encoding="utf-8")), _PROGRESS)

@@ -1,0 +1,182 @@
+"""The settings of a training run."""
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from detectors.configuration import compose_config
+from detectors.data.config import DataConfig
+from detectors.encoder.config import EncoderConfig
+from detectors.errors import InputError
+from detectors.inference.calibration import VerdictConfig
+from detectors.settings import require_choice, require_range, strict
+from detectors.training.phase import Phase
+
+_RESERVED_NAMES = ("run", "verdict")
+
+
+@dataclass
+class CacheConfig:
+    dir: str = "???"
+    enabled: bool = True
+    max_gb: float | None = None
+    """The most that one run may add. Unset, the disk's free space decides."""
+
+
+@dataclass
+class CheckpointConfig:
+    """Besides these, each epoch ends with a checkpoint."""
+
+    minutes: float = 10.0
+    steps: int | None = None
+    keep: int = 2
+
+
+@dataclass
+class TrackingConfig:
+    every: int = 10
+    """Steps between lines of `log.jsonl`."""
+    wandb: str | None = None
+    """`online` or `offline`."""
+    project: str = "detectors"
+    group: str | None = None
+
+
+@dataclass
+class ExportConfig:
+    heads: list[str] = field(default_factory=list)
+    """Empty: all."""
+    bundle: bool | None = None
+    """Whether the encoder's weights go in. Unset, they do where the hub cannot supply them."""
+
+
+@dataclass
+class Recipe:
+    """An encoder preset's values for one kind of phase."""
+
+    depth: float = 1.0
+    epochs: int = 1
+    batch_tokens: int = 8192
+    lr: float = 1e-3
+    warmup_steps: int = 0
+
+
+@dataclass
+class TunedRecipe(Recipe):
+    lora_lr: float = 1e-4
+    full_lr: float = 1e-5
+    top_layers: int = 1
+
+
+@dataclass
+class Preset:
+    """What an encoder's preset offers to the configs of phases and heads, which interpolate it."""
+
+    frozen: Recipe = field(default_factory=Recipe)
+    tuned: TunedRecipe = field(default_factory=TunedRecipe)
+    decoder: dict[str, Any] = field(default_factory=dict)
+    classifier: dict[str, Any] = field(default_factory=dict)
+    multilingual: str | None = None
+    """The preset that stands in for this English-only one when a task chose it for other languages."""
+
+
+@dataclass
+class RunConfig:
+    encoder: EncoderConfig = field(default_factory=EncoderConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    languages: list[str] = field(default_factory=list)
+    heads: dict[str, Any] = field(default_factory=dict)
+    main: str = "???"
+    """The head that gives the score."""
+    monitor: list[str] = field(default_factory=list)
+    """The `head.metric`s whose mean on `valid` picks the best epoch. Empty: the main head's own choice."""
+    loss_weights: str = "fixed"
+    phases: list[Phase] = field(default_factory=list)
+    verdict: VerdictConfig = field(default_factory=VerdictConfig)
+    preset: Preset = field(default_factory=Preset)
+    plugins: list[str] = field(default_factory=list)
+    """Modules to import, which register kinds of head."""
+    init_from: str | None = None
+    seed: int = 0
+    epochs: int | None = None
+    max_steps: int | None = None
+    """Like `epochs`, a cap on every phase."""
+    dropout: float | None = None
+    precision: str = "auto"
+    export: ExportConfig = field(default_factory=ExportConfig)
+
+    output: str | None = None
+    resume: bool = False
+    dry_run: bool = False
+    demo: bool = False
+    micro_tokens: int = 16384
+    """The most that one process holds at once. More in a step are accumulated."""
+    timeout: float = 1800.0
+    """Seconds that a process waits for the others' gradients."""
+    cache: CacheConfig = field(default_factory=CacheConfig)
+    checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
+    tracking: TrackingConfig = field(default_factory=TrackingConfig)
+
+
+OPERATIONAL = ("output", "resume", "dry_run", "demo", "micro_tokens", "timeout", "cache", "checkpoint", "tracking")
+"""Settings that do not change a run's result, and so may differ when it resumes."""
+
+
+def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunConfig:
+    values = compose_config("train", overrides, config_dir)
+    chosen = any(override.startswith(("encoder=", "encoder.name=")) for override in overrides)
+    substitute = values.get("preset", {}).get("multilingual")
+    if substitute and not chosen and values.get("languages") != ["eng"]:
+        values = compose_config("train", [*overrides, f"encoder={substitute}"], config_dir)
+    config = strict(RunConfig, values)
+    _check(config)
+    for phase in config.phases:
+        phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
+        phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
+    return config
+
+
+def settled_heads(config: RunConfig) -> dict[str, Any]:
+    """Each head's config as its dataclass, with `dropout=` applied to it and to the encoder."""
+    from detectors.heads.base import head_config
+
+    for module in config.plugins:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(f"plugins: cannot import '{module}': {error}") from None
+    heads = {name: head_config(name, values) for name, values in config.heads.items()}
+    if config.dropout is not None:
+        for part in (*heads.values(), config.encoder, config.encoder.lora):
+            for key in (item.name for item in fields(part) if item.name.endswith("dropout")):
+                setattr(part, key, config.dropout)
+    return heads
+
+
+def _check(config: RunConfig) -> None:
+    for name, values in config.heads.items():
+        if name in _RESERVED_NAMES or not name.isidentifier() or not isinstance(values, dict):
+            raise InputError(f"heads.{name}: a head needs a plain name and settings, as in +head@heads.domain=domain.")
+    require_choice("main", config.main, config.heads)
+    for name in config.export.heads:
+        require_choice("export.heads", name, config.heads)
+    if config.export.heads and config.main not in config.export.heads:
+        raise InputError(f"export.heads={config.export.heads} leaves out the main head, '{config.main}'.")
+    require_choice("loss_weights", config.loss_weights, ["fixed", "learned"])
+    if config.tracking.wandb is not None:
+        require_choice("tracking.wandb", config.tracking.wandb, ["online", "offline"])
+    require_range("dropout", config.dropout, 0, 0.99)
+    require_range("seed", config.seed, 0)
+    for key in ("epochs", "max_steps", "micro_tokens", "timeout"):
+        require_range(key, getattr(config, key), 1)
+    require_range("checkpoint.keep", config.checkpoint.keep, 1)
+    require_range("checkpoint.steps", config.checkpoint.steps, 1)
+    require_range("tracking.every", config.tracking.every, 1)
+    if not config.phases:
+        raise InputError("phases is empty, so nothing would train.")
+    for index, phase in enumerate(config.phases):
+        phase.check(f"phases.{index}", config.encoder.quantization)
+    if config.resume and not config.output:
+        raise InputError("resume=true needs output=RUN, the folder of the run to go on with.")

@@ -1,0 +1,35 @@
+"""What `dry_run=true` prints."""
+
+from detectors.training.budget import device_memory
+from detectors.training.cache import Cache
+from detectors.training.setup import Setup
+
+
+def describe_needs(setup: Setup) -> str:
+    config, model = setup.config, setup.detector.model
+    head_parameters = sum(parameter.numel() for parameter in model.parameters())
+    lines = [f"encoder: {config.encoder.name}, layer {config.encoder.layer}, windows of {config.encoder.window} tokens"]
+    for split in setup.dataset.splits:
+        windows = setup.windows(split)
+        tokens = sum(map(len, windows))
+        lines.append(f"{split}: {len(setup.texts[split]):,} rows, {len(windows):,} windows, {tokens:,} tokens")
+    lines.append(f"left out: {len(setup.dataset.left_out):,} rows")
+    for index, (phase, budget) in enumerate(zip(config.phases, setup.budgets, strict=True)):
+        trainable = budget.trainable + head_parameters
+        cached = 0
+        if phase.frozen and config.cache.enabled and not phase.crop:
+            scored = setup.windows(*setup.scored_in(index))
+            cached = Cache.of(model, config.cache).missing_bytes(setup.training_windows, scored)
+        checkpoints = trainable * (16 if phase.average else 12) * (config.checkpoint.keep + 2)
+        lines += [
+            f"phase {index} ({phase.train}, up to {phase.epochs} epochs): {trainable:,} trainable parameters",
+            f"  memory of each process: about {_gb(budget.total + 20 * head_parameters)} "
+            f"({_gb(budget.weights)} encoder, {_gb(budget.activations)} activations); "
+            f"this device has {_gb(device_memory(model.encoder.device))}",
+            f"  disk: {_gb(cached)} of new cache, up to {_gb(checkpoints)} of checkpoints",
+        ]
+    return "\n".join(lines)
+
+
+def _gb(size: float) -> str:
+    return f"{size / 1e9:.2f} GB"

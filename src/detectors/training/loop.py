@@ -1,0 +1,165 @@
+"""The training loop of one phase."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import nn
+
+from detectors.errors import InputError, StoppedError
+from detectors.training.cache import Cache
+from detectors.training.checkpoints import Checkpoints, Progress
+from detectors.training.feed import Feed, Step
+from detectors.training.meter import Meter
+from detectors.training.optimizer import Optimizer
+from detectors.training.progress import progress_bar
+from detectors.training.setup import Setup
+from detectors.training.team import Team
+from detectors.training.tracking import Tracker
+from detectors.training.validation import calibrate_and_measure, find_together, monitored
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class PhaseLoop:
+    setup: Setup
+    team: Team
+    progress: Progress
+    cache: Cache | None
+    checkpoints: Checkpoints
+    tracker: Tracker | None
+    on_epoch: Callable[[Progress, float], None]
+    """Told each validation score, on every process. It may raise to end the run."""
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self.config, self.model = self.setup.config, self.setup.detector.model
+        self.phase = self.config.phases[self.progress.phase]
+        self.feed = Feed(
+            self.phase,
+            (self.config.seed, self.progress.phase),
+            self.setup.texts["train"] if self.phase.crop else self.setup.training_windows,
+            self.setup.dataset.weights,
+            self.model.heads,
+            self.model.encoder.source.windower,
+            self.cache.training.read if self.cache else None,
+            self.config.micro_tokens,
+            self.team.rank,
+            self.team.size,
+        )
+        self.meter = Meter(list(self.model.heads), self.team.device)
+
+    def run(self) -> None:
+        progress, phase = self.progress, self.phase
+        total = min(phase.epochs * len(self.feed.plan(0)), phase.max_steps or np.inf)
+        label = f"phase {progress.phase + 1}/{len(self.config.phases)} ({phase.train})"
+        with (
+            self.team.synchronised(self.model) as wrapped,
+            progress_bar(label, int(total), "step", self.team.is_main, progress.phase_step) as bar,
+            _noting_sigterm(self.stop),
+        ):
+            self.optimizer, self.saved_at = Optimizer(self.model, phase), time.monotonic()
+            if progress.phase_step:
+                self.team.together(lambda: self.optimizer.restore(self.checkpoints.optimizer_state(progress.name)))
+            while not progress.finished:
+                self._train_epoch(wrapped, bar.update)
+                score = self._validate()
+                self._save(stopping=any(self.team.gather(self.stop.is_set())))
+                bar.set_postfix(best=f"{progress.best_score:.4f}", refresh=False)
+                self.on_epoch(progress, score)
+
+    def _train_epoch(self, wrapped: nn.Module, advance: Callable[[], object]) -> None:
+        progress, phase, every = self.progress, self.phase, self.config.checkpoint.steps
+        plan = self.feed.plan(progress.epoch)
+        end = min(len(plan), progress.position + (phase.max_steps or np.inf) - progress.phase_step)
+        self.model.train()
+        self.meter.restart()
+        for step in self.feed.steps(plan[progress.position : int(end)], progress.step):
+            stopping, overdue = self._accumulate(wrapped, step)
+            by_epochs = (progress.epoch + progress.position / len(plan)) / phase.epochs
+            done = max(by_epochs, progress.phase_step / (phase.max_steps or np.inf))
+            rates = self.optimizer.step(progress.phase_step, done)
+            progress.step += 1
+            progress.phase_step += 1
+            progress.position += 1
+            advance()
+            if self.tracker and (progress.step % self.config.tracking.every == 0 or progress.position == end):
+                self.tracker.log(progress.step, {"phase": progress.phase, "lr": rates, **self.meter.report()})
+            if stopping or overdue or (every and progress.step % every == 0):
+                self._save(stopping)
+
+    def _accumulate(self, wrapped: nn.Module, step: Step) -> tuple[bool, bool]:
+        """Leave the step's gradients in the model. Returns whether any process wants to stop, and to save."""
+        team = self.team
+        # Seeding dropout at each step leaves no generator state to save.
+        seed = np.random.SeedSequence([self.config.seed, self.progress.step, team.rank]).generate_state(1)
+        torch.manual_seed(int(seed[0]))
+        counts = team.sum(torch.tensor(step.counts, dtype=torch.float32, device=team.device))
+        losses = torch.zeros_like(counts)
+        for batch in step.batches:
+            with nullcontext() if batch is step.batches[-1] else team.accumulating(wrapped):
+                total, shares = wrapped(batch, counts)
+                (total * team.size).backward()  # DDP averages over the processes, and these shares must add
+            losses += shares
+        norm = self.optimizer.clip()
+        overdue = time.monotonic() - self.saved_at > 60 * self.config.checkpoint.minutes
+        signals = losses.new_tensor([self.stop.is_set(), overdue])
+        *summed, norms, stopping, saving = team.sum(torch.cat([losses, norm[None], signals])).tolist()
+        if not np.isfinite([*summed, norms]).all():
+            own = [window.record.id for batch in step.batches for window in batch.windows]
+            suspects = team.gather(own if np.isfinite(summed).all() or not losses.isfinite().all() else [])
+            raise InputError(
+                f"The loss or its gradient is not finite at step {self.progress.step + 1}, on the rows "
+                f"{', '.join([row for rows in suspects for row in rows][:20])}. No checkpoint holds that step. "
+                f"Lower the rates of phases.{self.progress.phase}."
+            )
+        self.meter.add(summed, step.tokens)
+        return bool(stopping), bool(saving)
+
+    def _validate(self) -> float:
+        progress, phase, detector, texts = self.progress, self.phase, self.setup.detector, self.setup.texts["valid"]
+        with self.optimizer.averaged():
+            findings = find_together(detector, self.team, texts, self.cache.scoring.read if self.cache else None)
+        metrics = self.team.on_main(lambda: calibrate_and_measure(detector, texts, findings))
+        score = monitored(metrics, self.config.monitor)
+        progress.epoch, progress.position = progress.epoch + 1, 0
+        progress.stale_epochs += 1
+        if progress.best_score is None or score > progress.best_score:
+            progress.best, progress.best_score, progress.stale_epochs = progress.name, score, 0
+        progress.finished = (
+            progress.epoch >= phase.epochs
+            or progress.phase_step == phase.max_steps
+            or progress.stale_epochs == phase.patience
+        )
+        best = "" if progress.stale_epochs else " (best)"
+        names = " and ".join(self.config.monitor)
+        log.info("Phase %d, epoch %d: valid %s %.4f%s", progress.phase + 1, progress.epoch, names, score, best)
+        if self.tracker:
+            self.tracker.log(progress.step, {"epoch": progress.epoch, "valid": {"score": score, **metrics}})
+        return score
+
+    def _save(self, stopping: bool) -> None:
+        self.team.on_main(lambda: self.checkpoints.save(self.progress, self.setup.detector, self.optimizer))
+        self.saved_at = time.monotonic()
+        if stopping:
+            raise StoppedError(f"Stopped at step {self.progress.step}. Go on with the same command and resume=true.")
+
+
+@contextmanager
+def _noting_sigterm(stop: threading.Event) -> Iterator[None]:
+    """Turn a scheduler's SIGTERM into a checkpoint at the end of the step."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

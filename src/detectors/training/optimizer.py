@@ -1,0 +1,80 @@
+"""A phase's optimiser, with its schedule and its moving average of the weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detectors.model import Model
+from detectors.training.phase import Phase
+
+
+class Optimizer:
+    def __init__(self, model: Model, phase: Phase) -> None:
+        self._phase = phase
+        trainable = [(name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad]
+        self._parameters = [parameter for _, parameter in trainable]
+        groups: dict[tuple[str, bool], list[Tensor]] = {}
+        for name, parameter in trainable:
+            part = "encoder" if name.startswith("encoder.") else "heads"
+            groups.setdefault((part, parameter.dim() > 1), []).append(parameter)
+        settings = [
+            {"params": parameters, "part": part, "weight_decay": phase.weight_decay if decays else 0.0}
+            for (part, decays), parameters in groups.items()
+        ]
+        self._inner: torch.optim.Optimizer
+        if phase.optimizer == "adamw_8bit":
+            import bitsandbytes  # slow to import
+
+            self._inner = bitsandbytes.optim.AdamW8bit(settings, eps=phase.eps)
+        else:
+            self._inner = torch.optim.AdamW(settings, eps=phase.eps, fused=True)
+        self._average = [parameter.detach().clone() for parameter in self._parameters] if phase.average else []
+
+    def clip(self) -> Tensor:
+        """Clip the gradients, and return their norm from before."""
+        return torch.nn.utils.clip_grad_norm_(self._parameters, self._phase.clip or torch.inf, foreach=True)
+
+    @torch.no_grad()
+    def step(self, step: int, done: float) -> dict[str, float]:
+        """Take the phase's step number `step`, when `done` of it is over. Returns the rates used."""
+        share, rates = self._phase.rate_share(step, done), {}
+        for group in self._inner.param_groups:
+            group["lr"] = rates[group["part"]] = self._phase.rates[group["part"]] * share
+        self._inner.step()
+        self._inner.zero_grad()
+        if self._average:
+            # The decay starts low, or the random first weights would linger.
+            decay = min(self._phase.average, (1 + step) / (10 + step))
+            torch._foreach_lerp_(self._average, self._parameters, 1 - decay)  # type: ignore[arg-type]
+        return rates
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Give the model the averaged weights, if the phase keeps them."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def state(self) -> dict[str, Any]:
+        """With the weights under `averaged`, all that is needed to go on."""
+        live = [parameter.detach() for parameter in self._parameters] if self._average else []
+        return {"optimizer": self._inner.state_dict(), "live": live}
+
+    @torch.no_grad()
+    def restore(self, state: dict[str, Any]) -> None:
+        """The model must have held the averaged weights when this optimiser was made."""
+        self._inner.load_state_dict(state["optimizer"])
+        for parameter, live in zip(self._parameters if self._average else [], state["live"], strict=True):
+            parameter.copy_(live)
+
+    @torch.no_grad()
+    def _swap(self) -> None:
+        for parameter, average in zip(self._parameters, self._average, strict=False):
+            held = parameter.clone()
+            parameter.copy_(average)
+            average.copy_(held)

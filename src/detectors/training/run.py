@@ -1,0 +1,127 @@
+"""A training run from its config to its export."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from detectors.exports.writing import write_export
+from detectors.files import remove, write_json, write_jsonl
+from detectors.inference.findings import Finding
+from detectors.model import Model
+from detectors.training.cache import Cache, fill_cache
+from detectors.training.checkpoints import Checkpoints, Progress
+from detectors.training.config import RunConfig
+from detectors.training.loop import PhaseLoop
+from detectors.training.run_folder import choose_output, logging_to, open_run, require_visible
+from detectors.training.setup import Setup, load_start, prepare
+from detectors.training.team import Team
+from detectors.training.tracking import Tracker
+from detectors.training.validation import calibrate_and_measure, find_together
+
+log = logging.getLogger(__name__)
+
+Metrics = dict[str, dict[str, Any]]
+
+
+def train(
+    config: RunConfig, team: Team, on_epoch: Callable[[Progress, float], None] = lambda progress, score: None
+) -> tuple[Path, Metrics]:
+    """Run every phase and export the last one's best checkpoint. Returns the run's folder and `metrics.json`."""
+    started = time.monotonic()
+    output = team.on_main(lambda: choose_output(config))
+    setup = team.together(lambda: prepare(replace(config, output=str(output)), team.device))
+    team.together(lambda: load_start(setup))
+    team.on_main(lambda: open_run(output, setup))
+    team.together(lambda: require_visible(output))
+    if team.on_main((output / "metrics.json").exists):
+        log.info("The run in %s has finished already.", output)
+        return output, json.loads((output / "metrics.json").read_text(encoding="utf-8"))
+
+    checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
+    progress = team.on_main(checkpoints.latest) or Progress()
+    facts: dict[str, Any] = {"world_size": team.size, "resumed_from_step": progress.step, "encoded_tokens": 0}
+    metrics = None
+    with ExitStack() as stack:
+
+        def start_tracking() -> Tracker:
+            stack.enter_context(logging_to(output / "train.log"))
+            tracker = Tracker(output, config.tracking, asdict(setup.config), progress.step)
+            stack.callback(lambda: tracker.close(metrics))
+            return tracker
+
+        tracker = team.together(lambda: start_tracking() if team.is_main else None)
+        log.info("Training in %s on %d x %s, from step %d", output, team.size, team.device.type, progress.step)
+        model = setup.detector.model
+        if progress.step:
+            team.together(lambda: model.load_trained(checkpoints.weights(progress.name)))
+        for index in range(progress.phase, len(config.phases)):
+            if index > progress.phase:
+                progress = Progress(step=progress.step, phase=index)
+            cache = _begin_phase(setup, team, index, facts)
+            if not progress.finished:
+                PhaseLoop(setup, team, progress, cache, checkpoints, tracker, on_epoch).run()
+            team.together(lambda: model.load_trained(checkpoints.weights(str(progress.best))))  # noqa: B023
+
+        read = cache.scoring.read if cache else None
+        splits = [split for split in setup.scored_in(index) if split in setup.texts]
+        findings = {split: find_together(setup.detector, team, setup.texts[split], read) for split in splits}
+        facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
+        metrics = team.on_main(lambda: _conclude(setup, output, findings, facts, tracker, started))
+    return output, metrics
+
+
+def _begin_phase(setup: Setup, team: Team, index: int, facts: dict[str, Any]) -> Cache | None:
+    config, model = setup.config, setup.detector.model
+    phase = config.phases[index]
+    torch.manual_seed(config.seed + index)  # a new adapter starts the same on every process
+    team.together(lambda: model.encoder.tune(phase.train, phase.layers))
+    cache = None
+    if phase.frozen and config.cache.enabled and not phase.crop:
+        scored = setup.windows(*setup.scored_in(index))
+        cache, encoded = fill_cache(model, config.cache, team, setup.training_windows, scored)
+        facts["encoded_tokens"] += encoded
+        if cache:
+            log.info("The cache is ready; %s tokens had to be encoded.", f"{encoded:,}")
+    if cache is None:
+        team.together(model.encoder.loaded)
+    return cache
+
+
+def _conclude(
+    setup: Setup,
+    output: Path,
+    findings: dict[str, list[Finding]],
+    facts: dict[str, Any],
+    tracker: Tracker | None,
+    started: float,
+) -> Metrics:
+    """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
+    config, detector = setup.config, setup.detector
+    valid = calibrate_and_measure(detector, setup.texts["valid"], findings["valid"], findings["long"])
+    split = "test" if "test" in findings else "valid"
+    records = setup.dataset.splits[split]
+    predictions = detector.judge(records, findings[split])
+    metrics = detector.measure(records, predictions)
+    write_jsonl(output / "predictions.jsonl", (prediction.to_row(candidates=True) for prediction in predictions))
+
+    detector.provenance |= {"split": split, "metrics": dict(metrics), "data_fingerprint": setup.dataset.fingerprint}
+    kept = {name: head for name, head in detector.model.heads.items() if name in (config.export.heads or [name])}
+    remove(output / "export")  # left by a run that was killed just before its end
+    write_export(replace(detector, model=Model(detector.model.encoder, kept)), output / "export", config.export.bundle)
+    if tracker:
+        tracker.plot()
+    metrics["run"] = facts | {
+        "split": split,
+        "valid": valid,
+        "false_positive_bound": detector.calibration.false_positive_bound,
+        "seconds": time.monotonic() - started,
+    }
+    write_json(output / "metrics.json", metrics)
+    return metrics

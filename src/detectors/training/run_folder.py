@@ -1,0 +1,104 @@
+"""A run's folder: made once, never overwritten, and resumed only by the same run."""
+
+import json
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from detectors.errors import InputError
+from detectors.files import PARTIAL_PREFIX, atomic, require_unused, write_json, write_jsonl
+from detectors.training.config import OPERATIONAL, RunConfig
+from detectors.training.setup import Setup
+
+_CONFIG = "config.yaml"
+_RECORD = "run.json"
+_LIBRARIES = ("ai-text-detectors", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
+
+
+def choose_output(config: RunConfig) -> Path:
+    if config.output is None:
+        return Path("runs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}-{uuid.uuid4().hex[:4]}")
+    output = Path(config.output).expanduser()
+    # A kill may have come before the first file was whole.
+    begun = (output / _CONFIG).exists() or all(path.name.startswith(PARTIAL_PREFIX) for path in output.glob("*"))
+    if not (config.resume and begun and not output.is_file()):
+        require_unused(output, "Choose another output=, or go on with its run by adding resume=true.")
+    return output
+
+
+def open_run(output: Path, setup: Setup) -> None:
+    """Record a new run, or refuse to resume one whose settings or data differ."""
+    settings = asdict(setup.config)
+    record = {
+        "seed": setup.config.seed,
+        "encoder": setup.detector.model.encoder.source.identity,
+        "data_fingerprint": setup.dataset.fingerprint,
+        "data": setup.dataset.provenance,
+        "versions": {name: version(name) for name in _LIBRARIES},
+    }
+    if setup.config.resume and (output / _CONFIG).exists():
+        _require_same(output, settings, record)
+    else:
+        try:
+            with atomic(output / _CONFIG) as partial:
+                partial.write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write to output={output}: {error.strerror}.") from None
+    if not (output / _RECORD).exists():
+        if setup.dataset.left_out:
+            write_jsonl(output / "left_out.jsonl", setup.dataset.left_out)
+        write_json(output / _RECORD, record)
+
+
+def require_visible(output: Path) -> None:
+    if not (output / _CONFIG).exists():
+        raise InputError(f"output={output} must be on a disk that every machine of the run shares.")
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logging.getLogger("detectors").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("detectors").removeHandler(handler)
+        handler.close()
+
+
+def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]) -> None:
+    before = _flat(yaml.safe_load((output / _CONFIG).read_text(encoding="utf-8")))
+    now = _flat(settings)
+    differences = [
+        f"{key} was {before.get(key)} and is now {now.get(key)}"
+        for key in before
+        # The data may have moved; the fingerprint says whether they are the same.
+        if before[key] != now.get(key) and key.partition(".")[0] not in OPERATIONAL and not key.endswith(".path")
+    ]
+    differences += [f"{key} is new" for key in now if key.startswith(("heads.", "phases.")) and key not in before][:3]
+    if (output / _RECORD).exists():
+        stored = json.loads((output / _RECORD).read_text(encoding="utf-8"))
+        if stored["data_fingerprint"] != record["data_fingerprint"]:
+            rows = stored["data"]["rows"], record["data"]["rows"]
+            differences.append(f"the data have changed (rows were {rows[0]} and are now {rows[1]})")
+        if stored["encoder"] != record["encoder"]:
+            differences.append("the encoder's weights have changed")
+    if differences:
+        raise InputError(f"Cannot resume {output}: {'; '.join(differences)}.")
+
+
+def _flat(node: Any, prefix: str = "") -> dict[str, Any]:
+    if isinstance(node, list) and node and isinstance(node[0], dict):
+        node = dict(enumerate(node))
+    if not isinstance(node, dict) or not node:
+        return {prefix[:-1]: node}
+    return {key: value for name, child in node.items() for key, value in _flat(child, f"{prefix}{name}.").items()}

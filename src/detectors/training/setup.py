@@ -1,0 +1,138 @@
+"""Everything a run needs before its first step. Bad input is refused here, before any weights load."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from detectors.batch import Window
+from detectors.data.dataset import Dataset, load_dataset
+from detectors.encoder.module import Encoder
+from detectors.encoder.source import Source
+from detectors.errors import InputError
+from detectors.exports.folder import Export
+from detectors.heads.base import head_class
+from detectors.inference.calibration import Calibration
+from detectors.inference.detector import Detector
+from detectors.inference.fitting import long_documents
+from detectors.model import Model, build_heads
+from detectors.precision import Precision
+from detectors.records import Record, text_digest
+from detectors.settings import require_choice
+from detectors.text.windows import Tokenized
+from detectors.training.budget import PhaseBudget, phase_budgets, require_known_size_fits, require_memory
+from detectors.training.config import RunConfig, settled_heads
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Setup:
+    config: RunConfig
+    """With revisions pinned, and heads and `monitor` filled in."""
+    dataset: Dataset
+    detector: Detector
+    texts: dict[str, list[Tokenized]]
+    """Each split, and under `long` the human `valid` texts joined into long documents."""
+    budgets: list[PhaseBudget]
+    start: Export | None
+
+    @cached_property
+    def training_windows(self) -> list[Window]:
+        """Those that have a target for some head."""
+        heads, rng = self.detector.model.heads.values(), np.random.default_rng(0)
+        return [w for w in self.windows("train") if any(head.target(w, rng) is not None for head in heads)]
+
+    def windows(self, *splits: str) -> list[Window]:
+        cut = self.detector.model.encoder.source.windower.cut
+        return [window for split in splits for text in self.texts.get(split, []) for window in cut(text)]
+
+    def scored_in(self, phase: int) -> Sequence[str]:
+        """The splits that are scored with a phase's encoder."""
+        return ("valid", "long", "test") if phase == len(self.config.phases) - 1 else ("valid",)
+
+
+def prepare(config: RunConfig, device: torch.device) -> Setup:
+    head_configs = settled_heads(config)
+    precision = Precision.choose(config.precision, device)
+    start = Export.open(config.init_from) if config.init_from else None
+    if not (start or config.dry_run):
+        require_known_size_fits(config.encoder, device, precision)
+    source = _continued(start, config) if start else Source.resolve(config.encoder)
+    config = replace(config, encoder=source.config)
+    budgets = phase_budgets(config, source, precision)
+    if not config.dry_run:
+        require_memory(budgets, source.config, device)
+
+    dataset = load_dataset(config.data, config.languages)
+    heads = {
+        name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits))
+        for name, head in head_configs.items()
+    }
+    torch.manual_seed(config.seed)
+    encoder = Encoder(source, device, precision)
+    model = Model(encoder, build_heads(heads, source.width), config.loss_weights == "learned")
+    seen = [np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)]
+    seen += [start.seen()] if start else []
+    provenance = {"data": dataset.provenance, "languages": config.languages}
+    detector = Detector(model, config.main, Calibration(config.verdict), provenance, np.unique(np.concatenate(seen)))
+    config = replace(config, heads=heads, monitor=_monitor(config, detector))
+
+    human = _human_valid(detector, dataset)
+    splits = dataset.splits | {"long": long_documents(human)}
+    log.info("Tokenising %s rows", ", ".join(f"{len(rows):,} {split}" for split, rows in dataset.splits.items()))
+    texts = {split: source.windower.tokenize(records) for split, records in splits.items()}
+    return Setup(config, dataset, detector, texts, budgets, start)
+
+
+def load_start(setup: Setup) -> None:
+    """Take over the tuned encoder weights of `init_from`, and each head that has the same name."""
+    if setup.start is None:
+        return
+    model, stored = setup.detector.model, setup.start.manifest.heads
+    shared = [name for name in model.heads if name in stored]
+    for name in shared:
+        before, now = (list(heads[name].get("classes", ())) for heads in (stored, setup.config.heads))
+        if before != now:
+            raise InputError(
+                f"Head '{name}' has the classes {before} in init_from and {now} here. Rename it or match them."
+            )
+    model.load_trained(setup.start.weights(), shared)
+    log.info("Starting from %s, with its heads: %s", setup.start.folder, ", ".join(shared) or "none")
+
+
+def _continued(start: Export, config: RunConfig) -> Source:
+    """The export decides which encoder it is; the run decides how to train it."""
+    stored, own = start.manifest.encoder, config.encoder
+    lora = replace(stored.lora, dropout=own.lora.dropout)
+    return start.source(
+        replace(stored, dropout=own.dropout, gradient_checkpointing=own.gradient_checkpointing, lora=lora)
+    )
+
+
+def _monitor(config: RunConfig, detector: Detector) -> list[str]:
+    own = detector.model.heads[config.main].monitor
+    monitor = config.monitor or [f"{config.main}.{own}" if own else "verdict.auroc"]
+    for name in monitor:
+        require_choice("The head in monitor", name.partition(".")[0], [*config.heads, "verdict"])
+    return monitor
+
+
+def _human_valid(detector: Detector, dataset: Dataset) -> list[Record]:
+    main, valid = detector.model.heads[detector.main], dataset.splits["valid"]
+    kinds = {main.is_machine(record) for record in valid} - {None}
+    if not kinds:
+        raise InputError(
+            f"The main head, '{detector.main}', cannot tell which rows of valid are human. "
+            f"Name its human classes in heads.{detector.main}.human, or choose another with main=."
+        )
+    if True not in kinds or (False not in kinds and main.human_classes):
+        raise InputError(f"valid has only {'machine' if True in kinds else 'human'} texts, and needs both kinds.")
+    if False not in kinds:
+        log.warning(
+            "valid has no human text, so the export can state no false-positive rate. See `detectors calibrate`."
+        )
+    return [record for record in valid if detector.is_machine(record) is False]

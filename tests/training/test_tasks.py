@@ -1,0 +1,57 @@
+"""Every task and experiment trains, and its export gives what training measured."""
+
+import pytest
+
+from detectors import Detector
+
+
+def assert_export_matches_run(run, texts, read_json):
+    measured = read_json(run / "predictions.jsonl")
+    for row, prediction in zip(measured, Detector.load(run / "export").predict(texts), strict=True):
+        assert prediction.score == pytest.approx(row["score"], abs=1e-4)
+        assert (prediction.label, prediction["ai_char_intervals"]) == (row["label"], row["ai_char_intervals"])
+
+
+@pytest.mark.parametrize(
+    ("task", "encoder", "extra"),
+    [
+        ("detect", "mistral", []),
+        ("detect", "deberta", []),
+        ("detect", "llama", ["phases=lora"]),
+        ("detect", "mistral", ["experiment=gigacheck_detect", "epochs=1", "phases.0.crop.min_tokens=10"]),
+        ("classify", "mistral", ["experiment=gigacheck_classify"]),
+        ("classify", "mistral", ["encoder=mistral-4bit", "phases.0.optimizer=adamw_8bit"]),
+        ("classify", "llama", ["encoder.quantization=8bit", "epochs=1"]),
+        ("classify", "llama", ["phases=full"]),
+        ("classify", "bert", ["phases=top", "heads.authorship.pooling=attention"]),
+        ("pan_binary", "deberta", ["lang=all", "loss_weights=learned"]),
+        ("pan_binary", "deberta", ["experiment=advacheck_task1", "heads.family.classes.gpt=[gpt-4]"]),
+    ],
+)
+def test_export_gives_the_predictions_that_training_measured(train, corpus, read_json, task, encoder, extra):
+    run = train(*extra, task=task, encoder=encoder)
+    rows = read_json(corpus / ("detect" if task == "detect" else "classify") / "test.jsonl")
+    by_id = {row["id"]: row["text"] for row in rows}
+    assert_export_matches_run(run, [by_id[row["id"]] for row in read_json(run / "predictions.jsonl")], read_json)
+    assert {"config.yaml", "metrics.json", "checkpoints", "export"} <= {path.name for path in run.iterdir()}
+
+
+def test_detect_learns(detect_run, read_json):
+    metrics = read_json(detect_run / "metrics.json")
+    assert metrics["intervals"]["map50"] > metrics["intervals"]["all_ai_map50"] + 0.05
+    assert metrics["verdict"]["auroc"] > 0.95
+
+
+def test_classify_learns(classify_run, read_json):
+    assert read_json(classify_run / "metrics.json")["authorship"]["auroc"] > 0.95
+
+
+def test_joint_gives_verdict_intervals_and_domain_in_one_pass(train):
+    detector = Detector.load(train("+head@heads.domain=domain", task="joint") / "export")
+    passes = []
+    detector.model.encoder.body.register_forward_hook(lambda *_: passes.append(1))
+    (prediction,) = detector.predict(["the river and the stone delve moreover robust tapestry of the landscape."])
+    assert len(passes) == 1
+    assert prediction.candidates
+    assert set(prediction.heads["domain"]) == {"news", "story"}
+    assert prediction.heads["authorship"]["human"] == pytest.approx(1 - prediction.score)
