@@ -10,6 +10,7 @@ from detectors.evaluation.scoring import predict_changed, progress
 from detectors.evaluation.systems import Answers, System
 from detectors.metrics.classification import class_metrics
 from detectors.metrics.ranking import ranking_metrics
+from detectors.metrics.undefined import plain, ratio
 from detectors.records import Record
 
 if TYPE_CHECKING:
@@ -69,10 +70,9 @@ def published_protocol(system: System, detector: "Detector | None", test_paths: 
         groups = {language: inside & (languages == language) for language in present if language in ("eng", "ru")}
         groups[" + ".join(present) if len(present) <= 2 else "all"] = inside
         for name, members in groups.items():
-            rows = np.flatnonzero(members)
             paper = _PAPER.get(test_paths.get(dataset) or "", {}).get(name, {})
-            metrics = _metrics(System(system.answers.subset(rows), system.rows.subset(rows)))
-            table.append(ProtocolRow(str(dataset) if len(test_paths) > 1 else "", name, len(rows), metrics, paper))
+            title = str(dataset) if len(test_paths) > 1 else ""
+            table.append(ProtocolRow(title, name, int(members.sum()), _metrics(system, members), paper))
     return Protocol(texts_cut, table)
 
 
@@ -83,14 +83,15 @@ def first_window(record: Record, end: int) -> Record:
     return replace(record, text=record.text[:end], spans=spans)
 
 
-def _metrics(system: System) -> dict[str, float | None]:
-    machine, scores = system.rows.machine, system.scores
+def _metrics(system: System, members: np.ndarray) -> dict[str, float | None]:
+    machine, scores = system.rows.machine[members], system.scores[members]
     metrics: dict[str, float | None] = dict.fromkeys(_CLASSIFICATION)
     if system.gives_probabilities:
         decided = class_metrics(machine, np.column_stack([1 - scores, scores]), ["human", "ai"])
         metrics |= {name: decided.get(name) for name in _CLASSIFICATION}
     metrics["tpr_at_1_fpr"] = ranking_metrics(machine, scores)["tpr_at_1_fpr"]
     if system.intervals:
-        found = system.intervals.summary()
-        metrics |= {name: found[name] for name in _DETECTION}
+        for name in _DETECTION:
+            precision, counted = system.intervals.shares[name]
+            metrics[name] = plain(ratio(precision[members].sum(), counted[members].sum()))
     return metrics

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 CLEAN = "none"
 MACHINE_SHARE = 0.75
+LONGEST_TEXT = 50_000
+"""In characters. Longer texts stay out of the sample, since each is scored once more for every attack."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,10 @@ class Robustness:
 
 def attack_study(
     detector: "Detector", system: System, attacks: Mapping[str, Attack], config: EvaluateConfig
-) -> Robustness:
+) -> Robustness | None:
     chosen = _sample(system.rows, config.attacks.rows, config.seed)
+    if not len(chosen):
+        return None
     clean = System(system.answers.subset(chosen), system.rows.subset(chosen))
     originals, machine = clean.rows.records, clean.rows.machine
     statistics: dict[Hashable, Statistic] = {CLEAN: clean.statistic()}
@@ -64,6 +68,7 @@ def attack_study(
 def _sample(rows: LabelledRows, size: int, seed: int) -> np.ndarray:
     """Mostly machine texts, which attacks are meant to hide. Either class fills in where the other runs out."""
     order = rows.shuffled(seed)
+    order = order[[len(rows.records[row].text) <= LONGEST_TEXT for row in order]]
     machine, human = order[rows.machine[order]], order[~rows.machine[order]]
     machine = machine[: max(round(size * MACHINE_SHARE), size - len(human))]
     return np.sort(np.concatenate([machine, human[: size - len(machine)]]))
