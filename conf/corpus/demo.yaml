@@ -5,6 +5,7 @@ generators:
     model: distilbert/distilgpt2
     batch_size: 128
     context_words: 16
+    sentence_words: 28
     tokens_per_word: 2.2
     temperature: 1.0
 data:

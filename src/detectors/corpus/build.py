@@ -9,9 +9,10 @@ from typing import Any
 
 from detectors.corpus.card import card, describe
 from detectors.corpus.config import CorpusConfig
-from detectors.corpus.edits import edited_rows
+from detectors.corpus.edits import EDITED, edited_rows
 from detectors.corpus.filters import Filters
 from detectors.corpus.generators.journal import Journal
+from detectors.corpus.lengths import surplus_mixed_rows
 from detectors.corpus.reading import human_rows
 from detectors.corpus.rows import Row, Tally
 from detectors.corpus.sampling import balanced_order
@@ -45,8 +46,11 @@ def build_corpus(records: Sequence[Record], config: CorpusConfig, folder: Path) 
         families = Writer(config, generators, filters, journal).write(sources)
         # Generators fail more often at some lengths, so a human text without a partner would tilt the lengths.
         tally.removed["nothing was made from it", "human"] += sum(len(family) == 1 for family in families)
-        rows = [row for family in families if len(family) > 1 for row in family] + edited
-        splits = _split(_distinct(rows, tally), config, tally)
+        rows = _distinct([row for family in families if len(family) > 1 for row in family] + edited, tally)
+        # People's edits are too dear to drop.
+        surplus = surplus_mixed_rows([row for row in rows if row.prompt_type != EDITED], config.seed)
+        tally.removed.update(("too many of its length", row.prompt_type or "") for row in surplus)
+        splits = _split([row for row in rows if row not in surplus], config, tally)
         paired = {row for family in families if any(row.label == "ai" for row in family) for row in family}
         sets = {
             "detect": splits,

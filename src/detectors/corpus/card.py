@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sklearn.metrics import roc_auc_score
-
 from detectors.corpus.config import CorpusConfig
+from detectors.corpus.lengths import length_auroc
 from detectors.corpus.rows import Row, Tally
 from detectors.corpus.sampling import bucket
 from detectors.corpus.sentences import count_words
@@ -31,7 +30,7 @@ def describe(sets: Mapping[str, Mapping[str, list[Row]]], tally: Tally, edges: S
         "routes": _cross((row.prompt_type or "human", row.label) for row in rows),
         "removed": _cross(tally.removed.elements()),
         "changed": _cross(tally.changed.elements()),
-        "length_auroc": {name: _length_auroc(members) for name, members in everything.items() if members},
+        "length_auroc": {name: length_auroc(members) for name, members in everything.items() if members},
     }
 
 
@@ -63,14 +62,6 @@ def _cross(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
     for (name, column), count in Counter(pairs).items():
         table.setdefault(name, {})[column] = count
     return table
-
-
-def _length_auroc(rows: Sequence[Row]) -> dict[str, float]:
-    machine = [row.label != "human" for row in rows]
-    if len(set(machine)) < 2:
-        return {}
-    scores = {"words": [count_words(row.text) for row in rows], "characters": [len(row.text) for row in rows]}
-    return {unit: round(0.5 + abs(float(roc_auc_score(machine, values)) - 0.5), 3) for unit, values in scores.items()}
 
 
 def _table(rows: Mapping[str, Mapping[str, float]], columns: Sequence[str]) -> str:

@@ -33,6 +33,7 @@ class GeneratorConfig:
     top_k: int = 50
     batch_size: int = 32
     context_words: int = 200
+    sentence_words: int = 16
 
     # An endpoint.
     api_key_env: str | None = None
@@ -45,7 +46,15 @@ class GeneratorConfig:
     def check(self, where: str) -> None:
         for route in self.routes:
             require_choice(f"{where}.routes", route, ROUTES)
-        for key in ("tokens_per_word", "top_k", "batch_size", "context_words", "concurrency", "token_budget"):
+        for key in (
+            "tokens_per_word",
+            "top_k",
+            "batch_size",
+            "context_words",
+            "sentence_words",
+            "concurrency",
+            "token_budget",
+        ):
             require_range(f"{where}.{key}", getattr(self, key), 1)
         require_range(f"{where}.temperature", self.temperature, 0, 2)
         require_range(f"{where}.retries", self.retries, 0)

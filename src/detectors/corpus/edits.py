@@ -13,7 +13,7 @@ from detectors.data.problems import brief
 from detectors.errors import InputError
 from detectors.records import Span, text_digest
 
-ROUTE = "human_modification"
+EDITED = "human_modification"
 SHORTEST_RUN = 3
 """In words. Two versions share a shorter run by chance, even where the person rewrote everything."""
 LONGEST_TEXT = 20_000
@@ -54,19 +54,19 @@ def edited_rows(config: CorpusConfig, filters: Filters) -> Iterator[Row]:
             )
         if (words := max(len(original.split()), len(record.text.split()))) > LONGEST_TEXT:
             raise InputError(f"{record.origin}: a version has {words:,} words; the limit is {LONGEST_TEXT:,}.")
-        original, edited = filters.clean(original, ROUTE), filters.clean(record.text, ROUTE)
+        original, edited = filters.clean(original, EDITED), filters.clean(record.text, EDITED)
         row = replace(
             as_row(record, edited),
             topic_id=record.fields.get("topic_id") or f"{text_digest(original):016x}",
             spans=surviving_spans(original, edited),
             model=record.fields.get("model") or "unknown",
-            prompt_type=ROUTE,
+            prompt_type=EDITED,
         )
         try:
             filters.check(row.text, row.lang)
             if row.label != "mixed":
                 raise Rejected("no words added" if row.spans else "nothing left of the machine's version")
         except Rejected as reason:
-            filters.tally.removed[str(reason), ROUTE] += 1
+            filters.tally.removed[str(reason), EDITED] += 1
         else:
             yield row

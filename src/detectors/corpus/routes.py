@@ -26,8 +26,6 @@ BASE_MODEL_ROUTES = ("create", "fill_gaps", "continue")
 
 _NUMBERED_LINE = re.compile(r"^[ \t*]*[\[<]?(?:SENTENCE )?(\d{1,4})[\]>.):]+[*:]*[ \t]*(.*)$", re.MULTILINE)
 _GAP_MARK = re.compile(r"<SENTENCE\b")
-_HALF_A_SENTENCE = 8
-"""In words. Stopping at the first sentence end this close to the target hits it on average."""
 _SPARE_WORDS = 16
 
 
@@ -124,7 +122,8 @@ class Attempt:
             max_tokens=round(settings.tokens_per_word * (words + _SPARE_WORDS) * len(replaced)),
             seed=self.dice.getrandbits(31) if seed is None else seed,
             lang=source.lang,
-            enough=max(round(length(replaced[0])) - _HALF_A_SENTENCE, fewest + 1),
+            # Stopping at the first sentence end within half a sentence of the target hits it on average.
+            enough=max(round(length(replaced[0])) - settings.sentence_words // 2, fewest + 1),
             one_line="\n" not in source.text,
         )
 
