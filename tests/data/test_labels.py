@@ -73,3 +73,20 @@ def test_a_misspelt_or_reversed_mapping(tmp_path):
 def test_a_column_can_be_ignored(tmp_path):
     (row,) = read(file_of(tmp_path, [0], topic_id="sport"), columns={"topic_id": None})
     assert row.fields == {"label": "human", "original_topic_id": "sport"}
+
+
+def test_layouts_from_the_command_line(tmp_path):
+    path = write(tmp_path / "a.csv", [{"original": "Mine.", "rewrite": "Its."}])
+    pair = read_preset("plain", path, "data.texts={original:human,rewrite:ai}")
+    assert [(row.id, row.text) for row in pair] == [("0/original", "Mine."), ("0/rewrite", "Its.")]
+    assert labels(pair) == ["human", "ai"]
+    (joined,) = read_preset("plain", path, "data.parts={rewrite:ai,original:human}")
+    assert (joined.text, joined.spans) == ("Its. Mine.", ((0, 4),))
+
+
+def test_a_text_missing_from_the_truth_file(tmp_path):
+    truth = write(tmp_path / "truth.csv", [{"Id": "1", "Class": 1}])
+    texts = write(tmp_path / "a.jsonl", [{"id": 1, "text": "a"}, {"id": 2, "text": "b"}])
+    with pytest.raises(InputError, match=r"row 2: the id '2' is not in .*truth\.csv"):
+        read(texts, truth=str(truth))
+    assert labels(read(texts, truth=str(truth), invalid="skip")) == ["ai"]

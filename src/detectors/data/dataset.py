@@ -42,6 +42,9 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
     sources = read_sources(config, list(wanted.values()))
     left_out = [_entry(row, row.message) for row in _skipped(sources, config)]
     rows = combine(sources, config, whole_as=wanted[splits[0]] if len(wanted) == 1 and not training else None)
+    for name, source in sources.items():
+        if several and not any(source.splits.values()):
+            raise InputError(f"The dataset {name} ({configs[name].path}) has no usable {' or '.join(splits)} rows.")
     place = ", ".join(str(source.path) for source in configs.values())
     filters = Filters(config, rows)
     without_language = [name for name, source in sources.items() if not source.has_language]
@@ -75,15 +78,6 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
     provenance: dict[str, Any] = {"datasets": origins} if several else dict(*origins.values())
     provenance |= {"rows": _counts(kept), "left_out": len(left_out), "warnings": warnings}
     return Dataset(kept, _fingerprint(kept), provenance, left_out, {name: one.weight for name, one in configs.items()})
-
-
-def read_all(config: DataConfig) -> list[Record]:
-    """The valid rows of every split as one list, under `data.keep` and `data.drop`."""
-    sources = read_sources(config, SPLITS)
-    for row in _skipped(sources, config):
-        log.warning("Left out %s: %s", row.origin, row.message)
-    records = [record for split in combine(sources, config, whole_as="all").values() for record in split]
-    return Filters(config, {"train": records}).apply("all", records)
 
 
 def _skipped(sources: dict[str, Source], config: DataConfig) -> list[BadRow]:

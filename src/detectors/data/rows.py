@@ -170,9 +170,9 @@ def _fields(row: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
         fields["id"] = row[roles["id"]]  # A submission gives a number back as a number.
     for role in _CATEGORIES:
         if role in roles:
-            name = spell(row[roles[role]])
+            category = spell(row[roles[role]])
             # Otherwise every row would hold its own copy of each category.
-            fields[role] = name and sys.intern(language(name) if role == "lang" else name)
+            fields[role] = category and sys.intern(language(category) if role == "lang" else category)
     return fields
 
 

@@ -96,4 +96,4 @@ def _scramble(values: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """MurmurHash3's finaliser: a fixed one-to-one map that keeps only 0 at 0."""
     values = (values ^ (values >> 16)) * np.uint32(0x85EBCA6B)
     values = (values ^ (values >> 13)) * np.uint32(0xC2B2AE35)
-    return values ^ (values >> 16)
+    return np.bitwise_xor(values, values >> 16)

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -14,6 +15,8 @@ from detectors.data.stream import stream_texts
 from detectors.errors import InputError
 from detectors.exports.folder import Export
 from detectors.files import atomic, require_unused
+from detectors.heads.base import head_config
+from detectors.heads.labels import LabelConfig
 from detectors.inference.detector import Detector
 from detectors.predictions import Prediction
 from detectors.records import Record
@@ -32,7 +35,7 @@ def submit(task: str, model: str, texts: Path, folder: Path, config: DataConfig,
     answer: Callable[[Prediction], float] = _collaboration(model) if task == "pan_collab" else lambda row: row.score
     records = (row for row in stream_texts(texts, config) if isinstance(row, Record))
     predictions = tqdm(Detector.load(model, device).stream(records), "Scoring", total=len(ids), unit=" texts", delay=2)
-    with atomic(target) as partial, partial.open("w", encoding="utf-8") as file:
+    with atomic(target) as draft, draft.open("w", encoding="utf-8") as file:
         file.write("[\n" if as_array else "")
         for count, (row_id, prediction) in enumerate(zip(ids, predictions, strict=True), 1):
             file.write(
@@ -70,8 +73,15 @@ def _checked_ids(texts: Path, config: DataConfig) -> list[str | int]:
 def _collaboration(model: str) -> Callable[[Prediction], int]:
     """PAN's number for the likeliest class of the head that knows all six."""
     manifest = Export.open(model).manifest
-    heads = [manifest.main, *manifest.heads]
-    able = [head for head in heads if set(manifest.heads[head].get("classes") or ()) == set(COLLABORATIONS)]
-    if not able:
-        raise InputError(f"{model} has no head for PAN's six kinds of collaboration. Train one with task=pan_collab.")
-    return lambda row: COLLABORATIONS.index(max(COLLABORATIONS, key=row.heads[able[0]].__getitem__))
+    for head in (manifest.main, *manifest.heads):
+        config = head_config(head, manifest.heads[head])
+        if isinstance(config, LabelConfig):
+            names, indices = list(config.classes), enumerate(map(config.class_of, COLLABORATIONS))
+            numbers = {names[index]: number for number, index in indices if index is not None}
+            if len(numbers) == len(COLLABORATIONS):
+                return partial(_likeliest, head, numbers)
+    raise InputError(f"{model} has no head for PAN's six kinds of collaboration. Train one with task=pan_collab.")
+
+
+def _likeliest(head: str, numbers: dict[str, int], prediction: Prediction) -> int:
+    return numbers[max(numbers, key=prediction.heads[head].__getitem__)]
