@@ -10,6 +10,7 @@ from detectors.configuration import compose_config
 from detectors.data.config import DataConfig
 from detectors.encoder.config import EncoderConfig
 from detectors.errors import InputError
+from detectors.evaluation.attacks import AugmentConfig
 from detectors.inference.calibration import VerdictConfig
 from detectors.settings import require_choice, require_range, strict
 from detectors.training.phase import Phase
@@ -87,6 +88,7 @@ class RunConfig:
     encoder: EncoderConfig = field(default_factory=EncoderConfig)
     data: DataConfig = field(default_factory=DataConfig)
     languages: list[str] = field(default_factory=list)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
     heads: dict[str, Any] = field(default_factory=dict)
     main: str = "???"
     """The head that gives the score."""

@@ -13,6 +13,7 @@ from detectors.data.dataset import Dataset, load_dataset
 from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
 from detectors.errors import InputError
+from detectors.evaluation.attacks import augment
 from detectors.exports.folder import Export
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
@@ -82,7 +83,8 @@ def prepare(config: RunConfig, device: torch.device) -> Setup:
     config = replace(config, heads=heads, monitor=_monitor(config, detector))
 
     human = _human_valid(detector, dataset)
-    splits = dataset.splits | {"long": long_documents(human)}
+    attacked = augment(dataset.splits["train"], config.augment, config.seed)
+    splits = dataset.splits | {"train": [*dataset.splits["train"], *attacked], "long": long_documents(human)}
     log.info("Tokenising %s rows", ", ".join(f"{len(rows):,} {split}" for split, rows in dataset.splits.items()))
     texts = {split: source.windower.tokenize(records) for split, records in splits.items()}
     return Setup(config, dataset, detector, texts, budgets, start)
