@@ -1,22 +1,12 @@
 # @package _global_
 # GigaCheck's detector. docs/papers.md lists the departures.
+defaults:
+  - override /head@heads.intervals: published_intervals
+
 seed: 8888
 encoder:
   depth: 1.0
   undisguise: false
-heads:
-  intervals:
-    width: 256
-    attention_heads: 8
-    feedforward: 1024
-    encoder_layers: 3
-    decoder_layers: 3
-    num_queries: 45
-    dropout: 0.1
-    attention_dropout: 0.1
-    input_dropout: 0.5
-    coordinates: characters
-    presence_weight: 0.0
 cache:
   enabled: false
 phases:

@@ -1,9 +1,15 @@
+# The decoder, with a tagger's intervals as its anchors.
+defaults:
+  - tagger
+  - _self_
+
 kind: intervals
-width: ${preset.decoder.width}
-attention_heads: ${preset.decoder.attention_heads}
-feedforward: ${preset.decoder.feedforward}
-encoder_layers: ${preset.decoder.encoder_layers}
 decoder_layers: ${preset.decoder.decoder_layers}
-num_queries: ${preset.decoder.num_queries}
-input_dropout: ${preset.decoder.input_dropout}
-attention_dropout: 0.0  # fused attention on a CPU has none
+tagger_weight: 1.0
+quality_weight: 0.5
+focal_weight: 0.0
+l1_weight: 1.0
+giou_weight: 0.2
+denoising_groups: 2
+denoising_l1_weight: 1.0
+denoising_giou_weight: 0.2

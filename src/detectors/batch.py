@@ -52,7 +52,9 @@ class Window:
 
     def word_edges(self) -> np.ndarray:
         """The token positions, from 0 to T, that lie between words."""
-        return np.flatnonzero(np.concatenate([[True], self.starts[1:] > self.ends[:-1], [True]]))
+        blank = self.starts >= self.ends
+        between = (self.starts[1:] > self.ends[:-1]) | blank[1:] | blank[:-1]
+        return np.flatnonzero(np.concatenate([[True], between, [True]]))
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 
 
 @dataclass
-class DetrConfig:
+class ContextConfig:
     width: int = 256
     attention_heads: int = 8
     feedforward: int = 1024
     encoder_layers: int = 3
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    input_dropout: float = 0.5
+
+
+@dataclass
+class DetrConfig(ContextConfig):
     decoder_layers: int = 3
     num_queries: int = 45
     temperature: float = 10000.0
     """Of the anchors' sine embedding."""
-    dropout: float = 0.1
-    attention_dropout: float = 0.1
-    input_dropout: float = 0.5
 
     denoising_groups: int = 5
     centre_noise: float = 0.6
@@ -29,5 +33,7 @@ class DetrConfig:
     l1_weight: float = 10.0
     giou_weight: float = 1.0
     focal_weight: float = 2.0
+    quality_weight: float = 0.0
+    """Of a loss that trains each score to say how well its interval fits."""
     denoising_l1_weight: float = 9.0
     denoising_giou_weight: float = 3.0

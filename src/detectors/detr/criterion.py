@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from detectors.detr.config import DetrConfig
 from detectors.detr.denoising import Targets
-from detectors.detr.geometry import generalized_iou
+from detectors.detr.geometry import fit_quality, generalized_iou
 from detectors.detr.matcher import match, matching_costs
 from detectors.detr.model import DetrOutput
 
@@ -20,6 +20,14 @@ def detr_loss(output: DetrOutput, targets: Targets, config: DetrConfig) -> Tenso
     machine = torch.zeros_like(output.logits[..., 0])
     machine[layer, row, query] = 1
     loss = loss + config.focal_weight * _focal(output.logits, torch.stack([machine, 1 - machine], dim=-1)).sum()
+
+    if config.quality_weight:
+        quality = torch.zeros_like(machine)
+        quality[layer, row, query] = fit_quality(generalized_iou(matched.detach(), true))
+        odds = output.logits[..., 0] - output.logits[..., 1]
+        loss = loss + config.quality_weight * functional.binary_cross_entropy_with_logits(
+            odds, quality, reduction="sum"
+        )
 
     groups = config.denoising_groups
     copies, present = targets.intervals.repeat(1, groups, 1), targets.present.repeat(1, groups)

@@ -25,6 +25,11 @@ def generalized_iou(first: Tensor, second: Tensor) -> Tensor:
     return overlap / hull.clamp(min=1e-8)
 
 
+def fit_quality(iou: Tensor) -> Tensor:
+    """About the share of the IoU thresholds 0.5, 0.55, ..., 0.95 that an overlap passes."""
+    return ((iou - 0.45) / 0.5).clamp(0, 1)
+
+
 def logit(values: Tensor) -> Tensor:
     """The inverse of the sigmoid, finite at 0 and 1."""
     return torch.log(values.clamp(min=1e-3) / (1 - values).clamp(min=1e-3))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from detectors.detr.config import DetrConfig
+from detectors.detr.config import ContextConfig
 
 
 class NormMlp(nn.Sequential):
@@ -20,7 +20,7 @@ class NormMlp(nn.Sequential):
 class Attention(nn.Module):
     """Attention over projected inputs, then the output projection, residual and norm."""
 
-    def __init__(self, config: DetrConfig) -> None:
+    def __init__(self, config: ContextConfig) -> None:
         super().__init__()
         self.heads = config.attention_heads
         self.weight_dropout = config.attention_dropout
@@ -41,7 +41,7 @@ class Attention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    def __init__(self, config: DetrConfig) -> None:
+    def __init__(self, config: ContextConfig) -> None:
         super().__init__()
         self.expand = nn.Linear(config.width, config.feedforward)
         self.contract = nn.Linear(config.feedforward, config.width)
@@ -53,7 +53,7 @@ class FeedForward(nn.Module):
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, config: DetrConfig) -> None:
+    def __init__(self, config: ContextConfig) -> None:
         super().__init__()
         self.query, self.key, self.value = _projections(3, config)
         self.attention = Attention(config)
@@ -70,7 +70,7 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(nn.Module):
     """Conditional attention: content is compared with content, and anchors with token positions."""
 
-    def __init__(self, config: DetrConfig, first: bool) -> None:
+    def __init__(self, config: ContextConfig, first: bool) -> None:
         super().__init__()
         self.self_query, self.self_key, self.self_value = _projections(3, config)
         self.self_query_anchor, self.self_key_anchor = _projections(2, config)
@@ -97,5 +97,5 @@ class DecoderLayer(nn.Module):
         return self.feedforward(self.cross_attention(x, queries, keys, self.cross_value(memory), mask[:, None]))
 
 
-def _projections(count: int, config: DetrConfig) -> list[nn.Linear]:
+def _projections(count: int, config: ContextConfig) -> list[nn.Linear]:
     return [nn.Linear(config.width, config.width) for _ in range(count)]

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from detectors.detr.config import DetrConfig
+from detectors.detr.context import Context
 from detectors.detr.denoising import Targets
 from detectors.detr.geometry import logit, sine
-from detectors.detr.layers import DecoderLayer, EncoderLayer, NormMlp
+from detectors.detr.layers import DecoderLayer, NormMlp
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,24 @@ class DetrOutput:
     denoised: Tensor
     """(L, B, G·N, 2)"""
     anchors: Tensor
-    """(Q, 2), as learned."""
-    memory: Tensor
-    """(B, T, d)"""
+    """Where the queries started: (Q, 2) if learned, (B, Q, 2) if proposed."""
 
 
-class Detr(nn.Module):
-    def __init__(self, config: DetrConfig, input_width: int) -> None:
-        super().__init__()
+@dataclass(frozen=True)
+class Proposals:
+    """Anchors (B, Q, 2) found for each sequence, and scores (B, Q) in [0, 1] for the decoder to correct."""
+
+    anchors: Tensor
+    priors: Tensor
+
+
+class Detr(Context):
+    def __init__(self, config: DetrConfig, input_width: int, learn_anchors: bool = True) -> None:
+        super().__init__(config, input_width)
         self.config = config
         width = config.width
-        self.projection = NormMlp(input_width, width, width, config.input_dropout)
-        self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
         self.decoder = nn.ModuleList(DecoderLayer(config, first=not index) for index in range(config.decoder_layers))
-        self.anchor_logits = nn.Parameter(torch.empty(config.num_queries, 2))
+        self.anchor_logits = nn.Parameter(torch.empty(config.num_queries, 2)) if learn_anchors else None
         self.contents = nn.Parameter(torch.empty(2, width - 1))  # of denoising queries; of matching queries
         self.anchor_embedding = NormMlp(width, width, width, config.dropout)
         self.query_scale = NormMlp(width, width, width, config.dropout) if config.decoder_layers > 1 else None
@@ -48,13 +53,18 @@ class Detr(nn.Module):
 
     def forward(self, states: Tensor, mask: Tensor, targets: Targets | None = None) -> DetrOutput:
         """`states` is (B, T, D) and `mask` (B, T). `targets` add denoising queries and change nothing else."""
-        positions = sine(mask.cumsum(1) / (mask.sum(1, keepdim=True) + 1e-6), self.config.width)
-        memory = self.projection(states)
-        for layer in self.encoder:
-            memory = layer(memory, positions, mask)
+        return self.decode(*self.encode(states, mask), mask, targets)
 
-        learned = self.anchor_logits.sigmoid()
-        x, anchor, visible = self._queries(learned, len(states), targets)
+    def decode(
+        self,
+        memory: Tensor,
+        positions: Tensor,
+        mask: Tensor,
+        targets: Targets | None,
+        proposals: Proposals | None = None,
+    ) -> DetrOutput:
+        anchors = self.get_parameter("anchor_logits").sigmoid() if proposals is None else proposals.anchors
+        x, anchor, visible = self._queries(anchors, memory.shape[0], targets)
         starting = anchor
         intervals, logits = [], []
         for index, layer in enumerate(self.decoder):
@@ -73,13 +83,16 @@ class Detr(nn.Module):
 
         queries, stacked = self.config.num_queries, torch.stack(intervals)
         matching_logits = torch.stack(logits)[:, :, :queries]
-        return DetrOutput(stacked[:, :, :queries], matching_logits, stacked[:, :, queries:], learned, memory)
+        if proposals is not None:
+            prior = (proposals.priors + 1e-9).log() - (1 - proposals.priors).clamp(min=1e-3).log()
+            matching_logits = matching_logits + torch.stack([prior, -prior], dim=-1) / 2
+        return DetrOutput(stacked[:, :, :queries], matching_logits, stacked[:, :, queries:], anchors)
 
-    def _queries(self, learned: Tensor, rows: int, targets: Targets | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _queries(self, anchors: Tensor, rows: int, targets: Targets | None) -> tuple[Tensor, Tensor, Tensor]:
         """Contents (B, Q', d), anchors (B, Q', 2) and visibility (B, Q', Q'), denoising queries included."""
-        queries = len(learned)
+        queries = self.config.num_queries
         denoising, matching = torch.cat([self.contents, self.contents.new_tensor([[1.0], [0.0]])], dim=1)
-        x, anchor = matching.expand(rows, queries, -1), learned.expand(rows, -1, -1)
+        x, anchor = matching.expand(rows, queries, -1), anchors.expand(rows, -1, -1)
         if targets is None:
             return x, anchor, torch.ones(1, queries, queries, dtype=torch.bool, device=x.device)
         noisy = logit(targets.noisy.flatten(1, 2)).sigmoid()
@@ -94,7 +107,10 @@ class Detr(nn.Module):
         nn.init.xavier_uniform_(self.get_parameter("projection.2.weight"), gain=nn.init.calculate_gain("relu"))
         for parameter in self.refine[-1].parameters():
             parameter.zero_()
-        self.classify.weight.normal_(std=self.config.width**-0.5)
         self.classify.bias.fill_(math.log(0.3 / 0.7))
+        if self.anchor_logits is None:
+            self.classify.weight.zero_()  # so that scores start at their priors
+            return
+        self.classify.weight.normal_(std=self.config.width**-0.5)
         self.anchor_logits[:, 0] = logit(torch.rand(self.config.num_queries))
         self.anchor_logits[-1] = logit(torch.tensor([0.5, 1.0]))

@@ -60,7 +60,7 @@ class Encoder(nn.Module):
             return
         self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora)
         if self.source.config.gradient_checkpointing and not self.frozen:
-            self.body.gradient_checkpointing_enable({"use_reentrant": False})
+            self.body.activation_checkpointing_enable({"use_reentrant": False})
             self.body.disable_input_require_grads()  # it would send gradients through every frozen layer
 
     def tuned_weights(self) -> dict[str, nn.Parameter]:

@@ -1,0 +1,3 @@
+# GigaCheck's decoder, whose sizes and losses are this kind's defaults.
+kind: intervals
+coordinates: characters

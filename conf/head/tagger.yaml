@@ -1,0 +1,8 @@
+kind: tagger
+width: ${preset.decoder.width}
+attention_heads: ${preset.decoder.attention_heads}
+feedforward: ${preset.decoder.feedforward}
+encoder_layers: ${preset.decoder.encoder_layers}
+num_queries: ${preset.decoder.num_queries}
+input_dropout: ${preset.decoder.input_dropout}
+attention_dropout: 0.0  # fused attention on a CPU has none

@@ -1,0 +1,59 @@
+"""The intervals most worth proposing under a CRF's posterior."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from detectors.detr.geometry import fit_quality, from_ends, generalized_iou
+from detectors.tagging.crf import IMPOSSIBLE, Posterior
+
+_SEAMS = 32
+_RUNS = 128
+_NEGLIGIBLE = 1e-5
+
+
+@torch.no_grad()
+def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
+    """Token ranges (B, count, 2), best first, and the `fit_quality` that each can expect, (B, count).
+
+    Each proposal claims the likely runs that it fits, so that the next one covers what is left.
+    A proposal with nothing left to claim is the range [0, 1) with a score of 0.
+    """
+    runs, mass = _likely_runs(posterior)
+    intervals = from_ends(runs.float())
+    quality = fit_quality(generalized_iou(intervals[:, :, None], intervals[:, None]))
+    # Of runs that fit the rest equally well, the likelier one wins.
+    quality = (0.99 * quality + 0.01 * torch.eye(_RUNS, device=runs.device)) * (mass > 0)[..., None]
+    chosen, scores = [], []
+    for _ in range(count):
+        score, best = (quality @ mass[..., None])[..., 0].max(1)
+        claimed = quality.gather(1, best[:, None, None].expand(-1, 1, _RUNS))[:, 0]
+        mass = mass * (1 - claimed)
+        quality = quality * (torch.arange(_RUNS, device=runs.device) != best[:, None])[..., None]
+        chosen.append(best)
+        scores.append(score)
+    ranges, expected = runs.gather(1, torch.stack(chosen, 1)[..., None].expand(-1, -1, 2)), torch.stack(scores, 1)
+    worthwhile = expected > _NEGLIGIBLE * expected[:, :1]
+    return torch.where(worthwhile[..., None], ranges, torch.arange(2, device=runs.device)), expected * worthwhile
+
+
+@torch.no_grad()
+def point_at_seams(positions: Tensor, posterior: Posterior) -> Tensor:
+    """Move fractional token ranges (B, Q, 2) to the likeliest start and end nearby."""
+    seams = torch.stack([posterior.starts, posterior.ends], dim=1)[:, None]
+    distance = (positions[..., None] - torch.arange(seams.shape[-1], device=seams.device)).abs()
+    return (seams - distance).argmax(-1)
+
+
+def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
+    """The likeliest runs between the likeliest seams, (B, runs, 2), and their exact probabilities."""
+
+    def likeliest(seams: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
+        positions = functional.pad(seams, (0, _SEAMS), value=IMPOSSIBLE).topk(_SEAMS).indices
+        return positions, functional.pad(parts, (0, _SEAMS), value=IMPOSSIBLE).gather(1, positions)
+
+    starts, opening = likeliest(posterior.starts, posterior.opening)
+    ends, closing = likeliest(posterior.ends, posterior.closing)
+    table = torch.where(starts[:, :, None] < ends[:, None], opening[:, :, None] + closing[:, None], IMPOSSIBLE)
+    odds, cells = table.flatten(1).topk(_RUNS)
+    return torch.stack([starts.gather(1, cells // _SEAMS), ends.gather(1, cells % _SEAMS)], dim=-1), odds.exp()

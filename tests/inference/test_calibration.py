@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from scipy.stats import binom
+
+from detectors.inference.calibration import Threshold, VerdictConfig
+from detectors.inference.findings import Finding
+from detectors.inference.fitting import fit_calibration
+from detectors.records import Record
+
+
+def finding(*evidence, words=50):
+    return Finding("0", words, [(0, 1)] * len(evidence), np.array(evidence), {}, None)
+
+
+def fit(human, machine, long=()):
+    findings = [finding(value) for value in (*human, *machine)]
+    labels = [False] * len(human) + [True] * len(machine)
+    return fit_calibration(VerdictConfig(), [Record("0", "")] * len(labels), labels, findings, long)
+
+
+@pytest.mark.parametrize(("rate", "needed"), [(0.01, 299), (0.001, 2995)])
+def test_the_bound_says_what_the_data_support(rate, needed):
+    config = VerdictConfig(false_positive_rate=rate)
+    assert Threshold.fit(np.arange(needed), config, -np.inf).false_positive_bound <= rate
+    few = Threshold.fit(np.arange(needed - 1), config, -np.inf)
+    assert few.false_positive_bound > rate
+    assert few.evidence > needed - 2
+
+
+def test_the_threshold_is_the_lowest_that_a_binomial_test_allows():
+    human = np.arange(2000.0)
+    flagged = (human > Threshold.fit(human, VerdictConfig(), -np.inf).evidence).sum()
+    assert binom.cdf(flagged, 2000, 0.01) <= 0.05 < binom.cdf(flagged + 1, 2000, 0.01)
+
+
+def test_scores_are_probabilities():
+    rng = np.random.default_rng(0)
+    # Unit Gaussians two apart have log-odds 2x; the model reports 5x + 3.
+    calibration = fit(5 * rng.normal(-1, 1, 5000) + 3, 5 * rng.normal(1, 1, 5000) + 3)
+    for x in (-1, 0, 0.5, 2):
+        assert calibration.probability(5 * x + 3) == pytest.approx(expit(2 * x), abs=0.02)
+
+
+def test_nobody_is_accused_below_even_odds():
+    assert fit(np.linspace(-9, -8, 400), np.linspace(8, 9, 400)).threshold == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("windows", [1, 10, 300])
+@pytest.mark.parametrize("draw", ["normal", "laplace"])
+def test_false_alarms_do_not_grow_with_length(windows, draw):
+    sample = getattr(np.random.default_rng(0), draw)
+    calibration = fit(sample(0, 1, 2000), sample(3, 1, 2000), [finding(*sample(0, 1, 2000))])
+    flagged = [calibration.evidence(document) > calibration.limit() for document in sample(0, 1, (3000, windows))]
+    assert np.mean(flagged) <= calibration.false_positive_bound
+
+
+def test_a_long_machine_text_is_flagged_though_no_window_stands_out():
+    rng = np.random.default_rng(0)
+    calibration = fit(rng.normal(0, 1, 2000), rng.normal(3, 1, 2000))
+    assert calibration.evidence(np.full(5000, 3.0)) > calibration.limit()

@@ -1,0 +1,76 @@
+from itertools import groupby, product
+
+import pytest
+import torch
+
+from detectors.tagging.crf import Crf
+from detectors.tagging.proposals import point_at_seams, propose
+
+LENGTHS = [9, 5, 2]
+
+
+@pytest.fixture
+def chain():
+    torch.manual_seed(0)
+    crf = Crf(4).requires_grad_(False)
+    for parameter in crf.parameters():
+        parameter.normal_(std=0.7)
+    return crf(torch.randn(3, 9, 4), torch.arange(9) < torch.tensor(LENGTHS)[:, None])
+
+
+def runs_of(tags):
+    groups = [list(group) for machine, group in groupby(range(len(tags)), tags.__getitem__) if machine]
+    return [(group[0], group[-1] + 1) for group in groups]
+
+
+def all_paths(chain, row):
+    """Each tagging of the tokens between the special ones, with its probability."""
+    paths = [(0, *inner, 0) for inner in product((0, 1), repeat=LENGTHS[row] - 2)]
+    scores = [
+        sum(float(chain.start[row, i] + chain.inside[row, i:j].sum() + chain.end[row, j]) for i, j in runs_of(path))
+        for path in paths
+    ]
+    return dict(zip(paths, torch.tensor(scores, dtype=torch.float64).softmax(0).tolist(), strict=True))
+
+
+@pytest.mark.parametrize("row", [0, 1])
+def test_loss_and_posterior_agree_with_enumeration(chain, row):
+    paths, posterior = all_paths(chain, row), chain.posterior()
+    for path, probability in list(paths.items())[::5]:
+        tags = torch.zeros(3, 9, dtype=torch.bool)
+        tags[row, : len(path)] = torch.tensor(path)
+        assert float((-chain.loss(tags)[row]).exp()) == pytest.approx(probability, rel=1e-3)
+
+    def mass(holds):
+        return pytest.approx(sum(p for path, p in paths.items() if any(map(holds, runs_of(path)))), abs=1e-5)
+
+    assert float(posterior.evidence[row].sigmoid()) == mass(lambda run: True)
+    for i in range(9):
+        assert float(posterior.starts[row, i].exp()) == mass(lambda run, i=i: run[0] == i)
+        assert float(posterior.ends[row, i].exp()) == mass(lambda run, i=i: run[1] == i)
+        for j in range(i + 1, 9):
+            exact = (posterior.opening[row, i] + posterior.closing[row, j]).exp()
+            assert float(exact) == mass(lambda run, wanted=(i, j): run == wanted)
+
+
+def test_the_first_proposal_has_the_best_expected_fit(chain):
+    paths = all_paths(chain, 0)
+
+    def expected(i, j):
+        ious = (
+            (p, (min(j, b) - max(i, a)) / (max(j, b) - min(i, a)))
+            for path, p in paths.items()
+            for a, b in runs_of(path)
+        )
+        return sum(p * min(max(2 * iou - 0.9, 0), 1) for p, iou in ious)
+
+    ranges, scores = propose(chain.posterior(), 4)
+    best = max(expected(i, j) for i in range(1, 8) for j in range(i + 1, 9))
+    assert expected(*ranges[0, 0].tolist()) == pytest.approx(best, rel=0.02)
+    assert float(scores[0, 0]) == pytest.approx(best, rel=0.02)
+    assert len({tuple(pair) for pair in ranges[0].tolist()}) == 4
+    assert not scores[2].any()
+
+
+def test_seams_are_never_in_the_padding(chain):
+    assert point_at_seams(torch.full((3, 1, 2), 8.0), chain.posterior())[1].max() <= 4
