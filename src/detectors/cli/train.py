@@ -48,13 +48,13 @@ def main(argv: list[str]) -> int:
 
     if not first:
         disable_progress_bar()
-    team = Team(config.timeout)
+    team = Team()
     if config.demo:
         from detectors.cli.demo import build_corpus
 
         team.on_main(lambda: build_corpus(config))
     if config.dry_run:
-        team.on_main(lambda: print(describe_needs(prepare(config, team.device))))
+        team.on_main(lambda: print(describe_needs(prepare(config, team.device), team.shards)))
         return 0
     output, metrics = train(config, team)
     if team.is_main:

@@ -30,9 +30,9 @@ class PhaseBudget:
     """Gradients, optimiser state and averaged weights."""
     activations: float
 
-    @property
-    def total(self) -> float:
-        return self.weights + self.training + self.activations
+    def held(self, pieces: int = 1) -> float:
+        """All but activations. Under FSDP a process has its piece, and a whole copy while it validates or saves."""
+        return (self.weights + self.training) / pieces + (self.weights if pieces > 1 else 0)
 
 
 def phase_budgets(config: RunConfig, source: Source, precision: Precision) -> list[PhaseBudget]:
@@ -77,11 +77,15 @@ def require_known_size_fits(encoder: EncoderConfig, device: torch.device, precis
         _require(_MISTRAL_PARAMETERS * encoder.depth * size, encoder, device, "")
 
 
-def require_memory(budgets: Sequence[PhaseBudget], encoder: EncoderConfig, device: torch.device) -> None:
+def require_memory(config: RunConfig, budgets: Sequence[PhaseBudget], device: torch.device, shards: int) -> None:
     """Activations are left out: the estimate of them is rough, and `micro_tokens` sets them."""
-    for index, budget in enumerate(budgets):
-        remedy = f"Train less of it in phases.{index} (phases=lora), or shard it with FSDP. " if budget.training else ""
-        _require(budget.weights + budget.training, encoder, device, remedy)
+    for index, (phase, budget) in enumerate(zip(config.phases, budgets, strict=True)):
+        pieces = phase.pieces(shards)
+        if pieces > 1 and phase.optimizer == "adamw_8bit":
+            raise InputError(f"phases.{index}.optimizer=adamw_8bit cannot be sharded by FSDP. Use adamw.")
+        fsdp = ", or shard it over more GPUs with FSDP" if phase.train == "all" else ""
+        remedy = f"Train less of it in phases.{index} (phases=lora){fsdp}. " if budget.training else ""
+        _require(budget.held(pieces), config.encoder, device, remedy)
 
 
 def _require(needed: float, encoder: EncoderConfig, device: torch.device, remedy: str) -> None:

@@ -69,7 +69,7 @@ def fill_cache(
     # The second round does nothing on a shared disk. Where each machine has its own, it fills in the others' part.
     for rank, size in ((team.rank, team.size), (team.local_rank, team.local_size)):
         for store, windows in ((cache.training, training), (cache.scoring, scoring)):
-            encoded += team.together(partial(_encode_share, model, store, windows, rank, size, team.is_main))
+            encoded += team.together(partial(_encode_share, model, store, windows, rank, size, team.speaks))
             team.together(store.refresh)
     model.encoder.release()
     return cache, sum(team.gather(encoded))

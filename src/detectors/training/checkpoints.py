@@ -15,7 +15,6 @@ from detectors.exports.writing import describe, write_weights
 from detectors.files import PARTIAL_PREFIX, atomic, remove, write_json
 from detectors.inference.detector import Detector
 from detectors.settings import strict
-from detectors.training.optimizer import Optimizer
 
 _PROGRESS = "progress.json"
 _OPTIMIZER = "optimizer.pt"
@@ -54,19 +53,18 @@ class Checkpoints:
         return Export.open(self.folder / name).weights()
 
     def optimizer_state(self, name: str) -> dict[str, Any]:
-        return torch.load(self.folder / name / _OPTIMIZER, map_location="cpu", weights_only=True)
+        return torch.load(self.folder / name / _OPTIMIZER, map_location="cpu", weights_only=True, mmap=True)
 
-    def save(self, progress: Progress, detector: Detector, optimizer: Optimizer) -> None:
+    def save(self, progress: Progress, detector: Detector, optimizer_state: dict[str, Any]) -> None:
         try:
             with atomic(self.folder / progress.name) as folder:
-                with optimizer.averaged():
-                    weights = detector.model.trained_weights()
-                    if not all(weight.isfinite().all() for weight in weights.values()):
-                        raise InputError(f"The weights are not finite after step {progress.step}. Lower the rates.")
-                    write_weights(folder, describe(detector), weights)
+                weights = detector.model.trained_weights()
+                if not all(weight.isfinite().all() for weight in weights.values()):
+                    raise InputError(f"The weights are not finite after step {progress.step}. Lower the rates.")
+                write_weights(folder, describe(detector), weights)
                 if not progress.finished:
                     with (folder / _OPTIMIZER).open("wb") as file:
-                        torch.save(optimizer.state(), file)
+                        torch.save(optimizer_state, file)
                 write_json(folder / _PROGRESS, asdict(progress))
         except (OSError, SafetensorError, RuntimeError) as error:
             raise InputError(

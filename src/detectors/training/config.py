@@ -46,6 +46,18 @@ class TrackingConfig:
 
 
 @dataclass
+class SweepConfig:
+    parallel: bool = False
+    """One trial to a process, in place of all processes on each trial."""
+    trials: int | None = None
+    """Set, Optuna searches this many combinations and stops poor ones early. Unset, every combination runs."""
+    grace_epochs: int = 2
+    """Of each phase, before which a search stops no trial."""
+    space: list[str] = field(default_factory=list)
+    """Swept settings, written as on the command line."""
+
+
+@dataclass
 class ExportConfig:
     heads: list[str] = field(default_factory=list)
     """Empty: all."""
@@ -120,9 +132,13 @@ class RunConfig:
     cache: CacheConfig = field(default_factory=CacheConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
+    sweep: SweepConfig = field(default_factory=SweepConfig)
+
+    def caches(self, phase: Phase) -> bool:
+        return phase.frozen and self.cache.enabled and not phase.crop
 
 
-OPERATIONAL = ("output", "resume", "dry_run", "demo", "micro_tokens", "timeout", "cache", "checkpoint", "tracking")
+OPERATIONAL = "output resume dry_run demo micro_tokens timeout cache checkpoint tracking sweep".split()
 """Settings that do not change a run's result, and so may differ when it resumes."""
 
 

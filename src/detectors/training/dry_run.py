@@ -4,8 +4,10 @@ from detectors.training.budget import device_memory
 from detectors.training.cache import Cache
 from detectors.training.setup import Setup
 
+_NODE = 8
 
-def describe_needs(setup: Setup) -> str:
+
+def describe_needs(setup: Setup, shards: int) -> str:
     config, model = setup.config, setup.detector.model
     head_parameters = sum(parameter.numel() for parameter in model.parameters())
     lines = [f"encoder: {config.encoder.name}, layer {config.encoder.layer}, windows of {config.encoder.window} tokens"]
@@ -17,17 +19,20 @@ def describe_needs(setup: Setup) -> str:
     for index, (phase, budget) in enumerate(zip(config.phases, setup.budgets, strict=True)):
         trainable = budget.trainable + head_parameters
         cached = 0
-        if phase.frozen and config.cache.enabled and not phase.crop:
+        if config.caches(phase):
             scored = setup.windows(*setup.scored_in(index))
             cached = Cache.of(model, config.cache).missing_bytes(setup.training_windows, scored)
         checkpoints = trainable * (16 if phase.average else 12) * (config.checkpoint.keep + 2)
+        pieces, besides = phase.pieces(shards), budget.activations + 20 * head_parameters
         lines += [
             f"phase {index} ({phase.train}, up to {phase.epochs} epochs): {trainable:,} trainable parameters",
-            f"  memory of each process: about {_gb(budget.total + 20 * head_parameters)} "
+            f"  memory of each process: about {_gb(budget.held(pieces) + besides)} "
             f"({_gb(budget.weights)} encoder, {_gb(budget.activations)} activations); "
             f"this device has {_gb(device_memory(model.encoder.device))}",
             f"  disk: {_gb(cached)} of new cache, up to {_gb(checkpoints)} of checkpoints",
         ]
+        if phase.pieces(_NODE) > pieces == 1:
+            lines.insert(-1, f"  with FSDP on {_NODE} GPUs: about {_gb(budget.held(_NODE) + besides)} each")
     return "\n".join(lines)
 
 

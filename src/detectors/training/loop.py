@@ -4,21 +4,25 @@ import logging
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 
 from detectors.errors import InputError, StoppedError
+from detectors.model import Batch
 from detectors.training.cache import Cache
 from detectors.training.checkpoints import Checkpoints, Progress
 from detectors.training.feed import Feed, Step
 from detectors.training.meter import Meter
 from detectors.training.optimizer import Optimizer
 from detectors.training.progress import progress_bar
+from detectors.training.replicas import replicated
 from detectors.training.setup import Setup
 from detectors.training.team import Team
 from detectors.training.tracking import Tracker
@@ -61,28 +65,30 @@ class PhaseLoop:
         total = min(phase.epochs * len(self.feed.plan(0)), phase.max_steps or np.inf)
         label = f"phase {progress.phase + 1}/{len(self.config.phases)} ({phase.train})"
         with (
-            self.team.synchronised(self.model) as wrapped,
-            progress_bar(label, int(total), "step", self.team.is_main, progress.phase_step) as bar,
+            replicated(self.model, self.team, phase) as self.replicas,
+            progress_bar(label, int(total), "step", self.team.speaks, progress.phase_step) as bar,
             _noting_sigterm(self.stop),
         ):
-            self.optimizer, self.saved_at = Optimizer(self.model, phase), time.monotonic()
+            self.optimizer, self.saved_at = Optimizer(self.replicas.trained, phase), time.monotonic()
             if progress.phase_step:
                 self.team.together(lambda: self.optimizer.restore(self.checkpoints.optimizer_state(progress.name)))
             while not progress.finished:
-                self._train_epoch(wrapped, bar.update)
-                score = self._validate()
-                self._save(stopping=any(self.team.gather(self.stop.is_set())))
+                self._train_epoch(bar.update)
+                with self._as_exported():
+                    score = self._validate()
+                    self._save()
                 bar.set_postfix(best=f"{progress.best_score:.4f}", refresh=False)
                 self.on_epoch(progress, score)
 
-    def _train_epoch(self, wrapped: nn.Module, advance: Callable[[], object]) -> None:
+    def _train_epoch(self, advance: Callable[[], object]) -> None:
         progress, phase, every = self.progress, self.phase, self.config.checkpoint.steps
         plan = self.feed.plan(progress.epoch)
         end = min(len(plan), progress.position + (phase.max_steps or np.inf) - progress.phase_step)
-        self.model.train()
+        self.replicas.trained.train()
         self.meter.restart()
-        for step in self.feed.steps(plan[progress.position : int(end)], progress.step):
-            stopping, overdue = self._accumulate(wrapped, step)
+        steps = self.feed.steps(plan[progress.position : int(end)], progress.step)
+        while step := self.team.together(lambda: next(steps, None)):
+            due = self._accumulate(step)
             by_epochs = (progress.epoch + progress.position / len(plan)) / phase.epochs
             done = max(by_epochs, progress.phase_step / (phase.max_steps or np.inf))
             rates = self.optimizer.step(progress.phase_step, done)
@@ -90,45 +96,68 @@ class PhaseLoop:
             progress.phase_step += 1
             progress.position += 1
             advance()
-            if self.tracker and (progress.step % self.config.tracking.every == 0 or progress.position == end):
-                self.tracker.log(progress.step, {"phase": progress.phase, "lr": rates, **self.meter.report()})
-            if stopping or overdue or (every and progress.step % every == 0):
-                self._save(stopping)
+            if progress.step % self.config.tracking.every == 0 or progress.position == end:
+                self._track({"phase": progress.phase, "lr": rates, **self.meter.report()})
+            if due or (every and progress.step % every == 0):
+                with self._as_exported():
+                    self._save()
 
-    def _accumulate(self, wrapped: nn.Module, step: Step) -> tuple[bool, bool]:
-        """Leave the step's gradients in the model. Returns whether any process wants to stop, and to save."""
+    def _accumulate(self, step: Step) -> bool:
+        """Leave the step's gradients in the model. Returns whether any process wants a checkpoint."""
         team = self.team
         # Seeding dropout at each step leaves no generator state to save.
         seed = np.random.SeedSequence([self.config.seed, self.progress.step, team.rank]).generate_state(1)
         torch.manual_seed(int(seed[0]))
         counts = team.sum(torch.tensor(step.counts, dtype=torch.float32, device=team.device))
         losses = torch.zeros_like(counts)
+        failures: list[Exception] = []
         for batch in step.batches:
-            with nullcontext() if batch is step.batches[-1] else team.accumulating(wrapped):
-                total, shares = wrapped(batch, counts)
+            with nullcontext() if batch is step.batches[-1] else self.replicas.accumulating():
+                total, shares = self._forward(batch, counts, failures)
                 (total * team.size).backward()  # DDP averages over the processes, and these shares must add
             losses += shares
         norm = self.optimizer.clip()
         overdue = time.monotonic() - self.saved_at > 60 * self.config.checkpoint.minutes
-        signals = losses.new_tensor([self.stop.is_set(), overdue])
-        *summed, norms, stopping, saving = team.sum(torch.cat([losses, norm[None], signals])).tolist()
+        signals = losses.new_tensor([bool(failures), overdue or self.stop.is_set()])
+        *summed, norms, failed, due = team.sum(torch.cat([losses, norm[None], signals])).tolist()
+        if failed:
+            team.agree(failures[0] if failures else None)
         if not np.isfinite([*summed, norms]).all():
             own = [window.record.id for batch in step.batches for window in batch.windows]
             suspects = team.gather(own if np.isfinite(summed).all() or not losses.isfinite().all() else [])
-            raise InputError(
+            message = (
                 f"The loss or its gradient is not finite at step {self.progress.step + 1}, on the rows "
                 f"{', '.join([row for rows in suspects for row in rows][:20])}. No checkpoint holds that step. "
                 f"Lower the rates of phases.{self.progress.phase}."
             )
+            team.agree(InputError(message))
         self.meter.add(summed, step.tokens)
-        return bool(stopping), bool(saving)
+        return bool(due)
+
+    def _forward(self, batch: Batch, counts: Tensor, failures: list[Exception]) -> tuple[Tensor, Tensor]:
+        """After a failure, a pass with no target lets the step end on every process, which can then be told."""
+        try:
+            return self.replicas.runner(batch, counts)
+        except Exception as error:
+            if not self.replicas.retries:
+                raise
+            traceback.clear_frames(error.__traceback__)  # they may hold the memory that ran out
+            failures.append(error)
+        features = batch.features and batch.features.rows([-1])
+        return self.replicas.runner(
+            Batch(batch.windows[-1:], {name: [None] for name in batch.targets}, features), counts
+        )
+
+    @contextmanager
+    def _as_exported(self) -> Iterator[None]:
+        with self.optimizer.averaged(), self.replicas.whole():
+            yield
 
     def _validate(self) -> float:
         progress, phase, detector, texts = self.progress, self.phase, self.setup.detector, self.setup.texts["valid"]
-        with self.optimizer.averaged():
-            findings = find_together(detector, self.team, texts, self.cache.scoring.read if self.cache else None)
+        findings = find_together(detector, self.team, texts, self.cache.scoring.read if self.cache else None)
         metrics = self.team.on_main(lambda: calibrate_and_measure(detector, texts, findings))
-        score = monitored(metrics, self.config.monitor)
+        score = self.team.together(lambda: monitored(metrics, self.config.monitor))
         progress.epoch, progress.position = progress.epoch + 1, 0
         progress.stale_epochs += 1
         if progress.best_score is None or score > progress.best_score:
@@ -141,15 +170,20 @@ class PhaseLoop:
         best = "" if progress.stale_epochs else " (best)"
         names = " and ".join(self.config.monitor)
         log.info("Phase %d, epoch %d: valid %s %.4f%s", progress.phase + 1, progress.epoch, names, score, best)
-        if self.tracker:
-            self.tracker.log(progress.step, {"epoch": progress.epoch, "valid": {"score": score, **metrics}})
+        self._track({"epoch": progress.epoch, "valid": {"score": score, **metrics}})
         return score
 
-    def _save(self, stopping: bool) -> None:
-        self.team.on_main(lambda: self.checkpoints.save(self.progress, self.setup.detector, self.optimizer))
+    def _track(self, values: dict[str, Any]) -> None:
+        self.team.together(lambda: self.tracker and self.tracker.log(self.progress.step, values))
+
+    def _save(self) -> None:
+        """Write a checkpoint, and then stop if any process has been asked to."""
+        progress, team = self.progress, self.team
+        state = {} if progress.finished else self.optimizer.state(keep=team.is_main)
+        team.on_main(lambda: self.checkpoints.save(progress, self.setup.detector, state))
         self.saved_at = time.monotonic()
-        if stopping:
-            raise StoppedError(f"Stopped at step {self.progress.step}. Go on with the same command and resume=true.")
+        if any(team.gather(self.stop.is_set())):
+            team.agree(StoppedError(f"Stopped at step {progress.step}. Go on with the same command and resume=true."))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.tensor import DTensor, distribute_tensor
 
 from detectors.model import Model
 from detectors.training.phase import Phase
@@ -35,7 +36,8 @@ class Optimizer:
 
     def clip(self) -> Tensor:
         """Clip the gradients, and return their norm from before."""
-        return torch.nn.utils.clip_grad_norm_(self._parameters, self._phase.clip or torch.inf, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._phase.clip or torch.inf, foreach=True)
+        return norm.full_tensor() if isinstance(norm, DTensor) else norm
 
     @torch.no_grad()
     def step(self, step: int, done: float) -> dict[str, float]:
@@ -60,17 +62,34 @@ class Optimizer:
         finally:
             self._swap()
 
-    def state(self) -> dict[str, Any]:
-        """With the weights under `averaged`, all that is needed to go on."""
-        live = [parameter.detach() for parameter in self._parameters] if self._average else []
-        return {"optimizer": self._inner.state_dict(), "live": live}
+    def state(self, keep: bool) -> dict[str, Any]:
+        """All that is needed to go on, besides the weights. Call it under `averaged`, on every process.
+
+        Shards are joined for the process that says `keep`, so a checkpoint is the same however it was trained.
+        """
+
+        def joined(value: Any) -> Any:
+            if not isinstance(value, DTensor):
+                return value
+            whole = value.full_tensor()
+            return whole.cpu() if keep else None
+
+        inner = self._inner.state_dict()
+        moments = {
+            index: {key: joined(value) for key, value in values.items()}
+            for index, values in sorted(inner["state"].items())
+        }
+        return {"optimizer": inner | {"state": moments}, "live": list(map(joined, self._average))}
 
     @torch.no_grad()
     def restore(self, state: dict[str, Any]) -> None:
         """The model must have held the averaged weights when this optimiser was made."""
+        grouped = [parameter for group in self._inner.param_groups for parameter in group["params"]]
+        for index, values in state["optimizer"]["state"].items():
+            values |= {key: _cut_like(grouped[index], value) for key, value in values.items() if key != "step"}
         self._inner.load_state_dict(state["optimizer"])
         for parameter, live in zip(self._parameters if self._average else [], state["live"], strict=True):
-            parameter.copy_(live)
+            parameter.copy_(_cut_like(parameter, live))
 
     @torch.no_grad()
     def _swap(self) -> None:
@@ -78,3 +97,9 @@ class Optimizer:
             held = parameter.clone()
             parameter.copy_(average)
             average.copy_(held)
+
+
+def _cut_like(parameter: Tensor, whole: Tensor) -> Tensor:
+    if not isinstance(parameter, DTensor):
+        return whole
+    return distribute_tensor(whole, parameter.device_mesh, parameter.placements, src_data_rank=None)

@@ -57,6 +57,10 @@ class Phase:
     def rates(self) -> dict[str, float]:
         return {"heads": self.lr, "encoder": self.lr if self.encoder_lr is None else self.encoder_lr}
 
+    def pieces(self, shards: int) -> int:
+        """How many pieces the model is in, where FSDP offers `shards`. Only a fully unfrozen encoder needs them."""
+        return shards if self.train == "all" else 1
+
     def rate_share(self, step: int, done: float) -> float:
         """The share of the full rates at a step, counted from 0, when `done` of the phase is over."""
         falling = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[self.schedule]

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from detectors.errors import InputError
 from detectors.exports.writing import write_export
 from detectors.files import remove, write_json, write_jsonl
 from detectors.inference.findings import Finding
@@ -18,7 +19,9 @@ from detectors.model import Model
 from detectors.training.cache import Cache, fill_cache
 from detectors.training.checkpoints import Checkpoints, Progress
 from detectors.training.config import RunConfig
+from detectors.training.held_out import held_out_metrics
 from detectors.training.loop import PhaseLoop
+from detectors.training.memo import Memo
 from detectors.training.run_folder import choose_output, logging_to, open_run, require_visible
 from detectors.training.setup import Setup, load_start, prepare
 from detectors.training.team import Team
@@ -30,19 +33,39 @@ log = logging.getLogger(__name__)
 Metrics = dict[str, dict[str, Any]]
 
 
-def train(
-    config: RunConfig, team: Team, on_epoch: Callable[[Progress, float], None] = lambda progress, score: None
-) -> tuple[Path, Metrics]:
+def train(config: RunConfig, team: Team) -> tuple[Path, Metrics]:
     """Run every phase and export the last one's best checkpoint. Returns the run's folder and `metrics.json`."""
-    started = time.monotonic()
     output = team.on_main(lambda: choose_output(config))
-    setup = team.together(lambda: prepare(replace(config, output=str(output)), team.device))
-    team.together(lambda: load_start(setup))
+    return output, carry_out(set_up(replace(config, output=str(output)), team), team)
+
+
+def set_up(config: RunConfig, team: Team, memo: Memo | None = None) -> Setup:
+    """Prepare a run on every process. Nothing is written yet."""
+
+    def prepared() -> tuple[Setup, dict[str, str]]:
+        setup = prepare(config, team.device, team.shards, memo)
+        load_start(setup)
+        encoder = setup.detector.model.encoder.source.identity
+        return setup, {"data": setup.dataset.fingerprint, "tokens": setup.tokens_fingerprint, "encoder files": encoder}
+
+    setup, own = team.together(prepared)
+    first, *others = team.gather(own)
+    for rank, theirs in enumerate(others, 1):
+        if differing := [name for name in first if first[name] != theirs[name]]:
+            team.agree(InputError(f"Process {rank} has other {differing[0]} than process 0. Give all the same files."))
+    return setup
+
+
+def carry_out(
+    setup: Setup, team: Team, on_epoch: Callable[[Progress, float], None] = lambda progress, score: None
+) -> Metrics:
+    config, output = setup.config, Path(str(setup.config.output))
+    team.set_timeout(config.timeout)
     team.on_main(lambda: open_run(output, setup))
     team.together(lambda: require_visible(output))
     if team.on_main((output / "metrics.json").exists):
         log.info("The run in %s has finished already.", output)
-        return output, json.loads((output / "metrics.json").read_text(encoding="utf-8"))
+        return team.on_main(lambda: json.loads((output / "metrics.json").read_text(encoding="utf-8")))
 
     checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
     progress = team.on_main(checkpoints.latest) or Progress()
@@ -52,7 +75,7 @@ def train(
 
         def start_tracking() -> Tracker:
             stack.enter_context(logging_to(output / "train.log"))
-            tracker = Tracker(output, config.tracking, asdict(setup.config), progress.step)
+            tracker = Tracker(output, config.tracking, asdict(config), progress)
             stack.callback(lambda: tracker.close(metrics))
             return tracker
 
@@ -64,7 +87,8 @@ def train(
         for index in range(progress.phase, len(config.phases)):
             if index > progress.phase:
                 progress = Progress(step=progress.step, phase=index)
-            cache = _begin_phase(setup, team, index, facts)
+            cache, encoded = begin_phase(setup, team, index)
+            facts["encoded_tokens"] += encoded
             if not progress.finished:
                 PhaseLoop(setup, team, progress, cache, checkpoints, tracker, on_epoch).run()
             team.together(lambda: model.load_trained(checkpoints.weights(str(progress.best))))  # noqa: B023
@@ -73,25 +97,25 @@ def train(
         splits = [split for split in setup.scored_in(index) if split in setup.texts]
         findings = {split: find_together(setup.detector, team, setup.texts[split], read) for split in splits}
         facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
-        metrics = team.on_main(lambda: _conclude(setup, output, findings, facts, tracker, started))
-    return output, metrics
+        metrics = team.on_main(lambda: _conclude(setup, output, findings, facts, tracker))
+    return metrics
 
 
-def _begin_phase(setup: Setup, team: Team, index: int, facts: dict[str, Any]) -> Cache | None:
+def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int]:
+    """Ready the encoder, or its cache. Returns the cache, and the number of tokens encoded for it."""
     config, model = setup.config, setup.detector.model
     phase = config.phases[index]
     torch.manual_seed(config.seed + index)  # a new adapter starts the same on every process
     team.together(lambda: model.encoder.tune(phase.train, phase.layers))
-    cache = None
-    if phase.frozen and config.cache.enabled and not phase.crop:
+    cache, encoded = None, 0
+    if config.caches(phase):
         scored = setup.windows(*setup.scored_in(index))
         cache, encoded = fill_cache(model, config.cache, team, setup.training_windows, scored)
-        facts["encoded_tokens"] += encoded
         if cache:
             log.info("The cache is ready; %s tokens had to be encoded.", f"{encoded:,}")
     if cache is None:
         team.together(model.encoder.loaded)
-    return cache
+    return cache, encoded
 
 
 def _conclude(
@@ -100,7 +124,6 @@ def _conclude(
     findings: dict[str, list[Finding]],
     facts: dict[str, Any],
     tracker: Tracker | None,
-    started: float,
 ) -> Metrics:
     """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
     config, detector = setup.config, setup.detector
@@ -121,7 +144,9 @@ def _conclude(
         "split": split,
         "valid": valid,
         "false_positive_bound": detector.calibration.false_positive_bound,
-        "seconds": time.monotonic() - started,
+        "seconds": time.monotonic() - setup.started,
     }
+    if held_out := held_out_metrics(setup, predictions):
+        metrics["run"]["held_out"] = held_out
     write_json(output / "metrics.json", metrics)
     return metrics

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from detectors.errors import InputError
-from detectors.files import PARTIAL_PREFIX, atomic, require_unused, write_json, write_jsonl
+from detectors.files import PARTIAL_PREFIX, atomic, remove, require_unused, write_json, write_jsonl
 from detectors.training.config import OPERATIONAL, RunConfig
 from detectors.training.setup import Setup
 
@@ -23,12 +23,12 @@ _RECORD = "run.json"
 _LIBRARIES = ("ai-text-detectors", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
 
 
-def choose_output(config: RunConfig) -> Path:
+def choose_output(config: RunConfig, first_file: str = _CONFIG) -> Path:
     if config.output is None:
         return Path("runs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}-{uuid.uuid4().hex[:4]}")
     output = Path(config.output).expanduser()
     # A kill may have come before the first file was whole.
-    begun = (output / _CONFIG).exists() or all(path.name.startswith(PARTIAL_PREFIX) for path in output.glob("*"))
+    begun = (output / first_file).exists() or all(path.name.startswith(PARTIAL_PREFIX) for path in output.glob("*"))
     if not (config.resume and begun and not output.is_file()):
         require_unused(output, "Choose another output=, or go on with its run by adding resume=true.")
     return output
@@ -41,11 +41,14 @@ def open_run(output: Path, setup: Setup) -> None:
         "seed": setup.config.seed,
         "encoder": setup.detector.model.encoder.source.identity,
         "data_fingerprint": setup.dataset.fingerprint,
+        "tokens_fingerprint": setup.tokens_fingerprint,
         "data": setup.dataset.provenance,
         "versions": {name: version(name) for name in _LIBRARIES},
     }
     if setup.config.resume and (output / _CONFIG).exists():
         _require_same(output, settings, record)
+        for leftover in [*output.glob(f"{PARTIAL_PREFIX}*"), *output.glob(f"*/{PARTIAL_PREFIX}*")]:
+            remove(leftover)
     else:
         try:
             with atomic(output / _CONFIG) as partial:
@@ -58,8 +61,9 @@ def open_run(output: Path, setup: Setup) -> None:
         write_json(output / _RECORD, record)
 
 
-def require_visible(output: Path) -> None:
-    if not (output / _CONFIG).exists():
+def require_visible(output: Path, first_file: str = _CONFIG) -> None:
+    # Listing the folder makes a network disk forget that the file was missing a moment ago.
+    if first_file not in (path.name for path in output.glob("*")):
         raise InputError(f"output={output} must be on a disk that every machine of the run shares.")
 
 
@@ -90,6 +94,8 @@ def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]
         if stored["data_fingerprint"] != record["data_fingerprint"]:
             rows = stored["data"]["rows"], record["data"]["rows"]
             differences.append(f"the data have changed (rows were {rows[0]} and are now {rows[1]})")
+        elif stored.get("tokens_fingerprint") != record["tokens_fingerprint"] and not differences:
+            differences.append("the same rows give other tokens, so the tokenizer or an attack has changed")
         if stored["encoder"] != record["encoder"]:
             differences.append("the encoder's weights have changed")
     if differences:

@@ -1,12 +1,14 @@
 """Everything a run needs before its first step. Bad input is refused here, before any weights load."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
+import xxhash
 
 from detectors.batch import Window
 from detectors.data.dataset import Dataset, load_dataset
@@ -26,6 +28,7 @@ from detectors.settings import require_choice
 from detectors.text.windows import Tokenized
 from detectors.training.budget import PhaseBudget, phase_budgets, require_known_size_fits, require_memory
 from detectors.training.config import RunConfig, settled_heads
+from detectors.training.memo import Memo
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +43,22 @@ class Setup:
     """Each split, and under `long` the human `valid` texts joined into long documents."""
     budgets: list[PhaseBudget]
     start: Export | None
+    started: float
+    """When preparing began, by `time.monotonic`."""
 
     @cached_property
     def training_windows(self) -> list[Window]:
         """Those that have a target for some head."""
         heads, rng = self.detector.model.heads.values(), np.random.default_rng(0)
         return [w for w in self.windows("train") if any(head.target(w, rng) is not None for head in heads)]
+
+    @cached_property
+    def tokens_fingerprint(self) -> str:
+        """Changes with the tokenizer and with attacked copies, which the data's own fingerprint knows nothing of."""
+        digest = xxhash.xxh3_128()
+        for text in self.texts["train"]:
+            digest.update(text.ids.tobytes())
+        return digest.hexdigest()
 
     def windows(self, *splits: str) -> list[Window]:
         cut = self.detector.model.encoder.source.windower.cut
@@ -56,19 +69,24 @@ class Setup:
         return ("valid", "long", "test") if phase == len(self.config.phases) - 1 else ("valid",)
 
 
-def prepare(config: RunConfig, device: torch.device) -> Setup:
+def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo | None = None) -> Setup:
+    memo, started = memo or Memo(), time.monotonic()
     head_configs = settled_heads(config)
     precision = Precision.choose(config.precision, device)
     start = Export.open(config.init_from) if config.init_from else None
     if not (start or config.dry_run):
         require_known_size_fits(config.encoder, device, precision)
-    source = _continued(start, config) if start else Source.resolve(config.encoder)
+    source = (
+        _continued(start, config)
+        if start
+        else memo.get("source", config.encoder, lambda: Source.resolve(config.encoder))
+    )
     config = replace(config, encoder=source.config)
     budgets = phase_budgets(config, source, precision)
     if not config.dry_run:
-        require_memory(budgets, source.config, device)
+        require_memory(config, budgets, device, shards)
 
-    dataset = load_dataset(config.data, config.languages)
+    dataset = memo.get("data", (config.data, config.languages), lambda: load_dataset(config.data, config.languages))
     heads = {
         name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits))
         for name, head in head_configs.items()
@@ -83,11 +101,19 @@ def prepare(config: RunConfig, device: torch.device) -> Setup:
     config = replace(config, heads=heads, monitor=_monitor(config, detector))
 
     human = _human_valid(detector, dataset)
+    inputs = dataset.fingerprint, config.encoder.name, config.encoder.revision, config.encoder.undisguise
+    attacks = config.augment.share and (config.augment, config.seed)
+    texts = memo.get("texts", (inputs, attacks), lambda: _tokenise(config, dataset, source))
+    ids = [record.id for record in human]
+    long = memo.get("long", (inputs, ids), lambda: source.windower.tokenize(long_documents(human)))
+    return Setup(config, dataset, detector, texts | {"long": long}, budgets, start, started)
+
+
+def _tokenise(config: RunConfig, dataset: Dataset, source: Source) -> dict[str, list[Tokenized]]:
     attacked = augment(dataset.splits["train"], config.augment, config.seed)
-    splits = dataset.splits | {"train": [*dataset.splits["train"], *attacked], "long": long_documents(human)}
-    log.info("Tokenising %s rows", ", ".join(f"{len(rows):,} {split}" for split, rows in dataset.splits.items()))
-    texts = {split: source.windower.tokenize(records) for split, records in splits.items()}
-    return Setup(config, dataset, detector, texts, budgets, start)
+    splits = dataset.splits | {"train": [*dataset.splits["train"], *attacked]}
+    log.info("Tokenising %s rows", ", ".join(f"{len(rows):,} {split}" for split, rows in splits.items()))
+    return {split: source.windower.tokenize(records) for split, records in splits.items()}
 
 
 def load_start(setup: Setup) -> None:

@@ -9,6 +9,7 @@ import xxhash
 
 from detectors.errors import InputError
 from detectors.files import atomic
+from detectors.training.checkpoints import Progress
 from detectors.training.config import TrackingConfig
 
 _PLOTTED = ("loss", "valid/score", "lr/", "tokens_per_second", "memory_gb")
@@ -17,10 +18,10 @@ _PLOTTED = ("loss", "valid/score", "lr/", "tokens_per_second", "memory_gb")
 class Tracker:
     """Made on the first process only."""
 
-    def __init__(self, output: Path, config: TrackingConfig, settings: dict[str, Any], from_step: int) -> None:
+    def __init__(self, output: Path, config: TrackingConfig, settings: dict[str, Any], start: Progress) -> None:
         self._output, self._path = output, output / "log.jsonl"
-        # Steps after the checkpoint will be taken again.
-        kept = [row for row in self._rows() if row["step"] <= from_step]
+        # What came after the checkpoint will be done again.
+        kept = [row for row in self._rows() if (row["step"], "epoch" in row) <= (start.step, not start.position)]
         with atomic(self._path) as partial:
             partial.write_text("".join(json.dumps(row) + "\n" for row in kept), encoding="utf-8")
         self._wandb = _start_wandb(output, config, settings) if config.wandb else None

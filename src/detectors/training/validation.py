@@ -24,8 +24,15 @@ def find_together(
     share = [texts[index] for index in own]
     windower = detector.model.encoder.source.windower
     total = sum(len(window) for text in share for window in windower.cut(text))
-    with progress_bar("scoring", total, "token", team.is_main and cached is None) as bar:
-        findings = team.together(lambda: find(detector.model, detector.main, share, cached, bar.update))
+    with progress_bar("scoring", total, "token", team.speaks and cached is None) as bar:
+
+        def find_share() -> list[Finding]:
+            try:
+                return find(detector.model, detector.main, share, cached, bar.update)
+            except FloatingPointError as error:
+                raise InputError(f"{error} Training has diverged: lower the rates.") from None
+
+        findings = team.together(find_share)
     by_index = dict(pair for pairs in team.gather(list(zip(own, findings, strict=True))) for pair in pairs)
     return [by_index[index] for index in range(len(texts))]
 
