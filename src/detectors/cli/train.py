@@ -1,17 +1,26 @@
 """`detectors train`"""
 
 import argparse
+import atexit
+import json
+import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from detectors.cli.console import log_to_console
+from detectors.errors import InputError, PeerError, StoppedError
+
+if TYPE_CHECKING:
+    from detectors.sweeps.space import Space
+    from detectors.training.config import RunConfig
+    from detectors.training.team import Team
 
 _EXAMPLES = """examples:
   detectors train experiment=demo
   detectors train task=detect lang=bi encoder=minilm-multi data.path=DIR output=RUN
   detectors train task=joint +head@heads.domain=domain dry_run=true
   detectors train -m task=detect heads.intervals.num_queries=15,45
+  detectors train -m task=detect +search=decoder
 
 groups: task= lang= encoder= data= phases= experiment=
 """
@@ -24,46 +33,98 @@ def main(argv: list[str]) -> int:
         "detectors train", epilog=_EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep: one trial for each of KEY=A,B,C")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own config groups")
     parser.add_argument("--cfg", nargs="?", const="job", choices=["job"], help="print the config and stop")
     arguments = parser.parse_intermixed_args(argv)
-
-    from detectors.training.config import load_config
-
-    config = load_config(arguments.overrides, arguments.config_dir)
     if arguments.cfg:
         from omegaconf import OmegaConf
 
-        print(OmegaConf.to_yaml(config))
+        print(OmegaConf.to_yaml(_read(arguments)[1]))
         return 0
-    first = os.environ.get("RANK", "0") == "0"
-    log_to_console(first)
+    _set_up_console(os.environ.get("RANK", "0") == "0")
 
-    from transformers.utils.logging import disable_progress_bar
+    from detectors.training.team import Team
 
+    team = Team()
+    try:
+        _run(*team.together(lambda: _read(arguments)), team)
+    except Exception as error:
+        if team.size > 1 and team.shares(error):
+            # The launcher kills the rest as soon as one process leaves, so none leaves before the message is out.
+            atexit.register(team.gather, None)
+            if team.local_rank and isinstance(error, InputError | PeerError | StoppedError):
+                return 143 if isinstance(error, StoppedError) else 2
+        raise
+    return 0
+
+
+def _read(arguments: argparse.Namespace) -> "tuple[Space | None, RunConfig]":
+    from detectors.sweeps.space import Space
+    from detectors.training.config import SweepConfig, load_config
+
+    if arguments.multirun:
+        return Space.parse(arguments.overrides, arguments.config_dir).completed()
+    try:
+        config = load_config(arguments.overrides, arguments.config_dir)
+    except InputError as error:
+        hint = ". To try several values in turn, add -m." if "Ambiguous value" in str(error) else ""
+        raise InputError(f"{error}{hint}") from None
+    if config.sweep != SweepConfig():
+        raise InputError("The sweep settings need -m.")
+    return None, config
+
+
+def _run(space: "Space | None", config: "RunConfig", team: "Team") -> None:
     from detectors.training.dry_run import describe_needs
     from detectors.training.run import train
     from detectors.training.setup import prepare
-    from detectors.training.team import Team
 
-    if not first:
-        disable_progress_bar()
-    team = Team()
     if config.demo:
         from detectors.cli.demo import build_corpus
 
         team.on_main(lambda: build_corpus(config))
     if config.dry_run:
-        team.on_main(lambda: print(describe_needs(prepare(config, team.device), team.shards)))
-        return 0
-    output, metrics = train(config, team)
-    if team.is_main:
-        _summarise(output, metrics)
-        if config.demo:
-            from detectors.cli.demo import show_example
+        opening = f"trials: {space.size(config):,}, such as this one\n" if space else ""
+        team.on_main(lambda: print(opening + describe_needs(prepare(config, team.device), team.shards)))
+    elif space:
+        _sweep(space, config, team)
+    else:
+        output, metrics = train(config, team)
+        if team.is_main:
+            _summarise(output, metrics)
+            if config.demo:
+                from detectors.cli.demo import show_example
 
-            show_example(config, output)
-    return 0
+                show_example(config, output)
+
+
+def _sweep(space: "Space", config: "RunConfig", team: "Team") -> None:
+    from detectors.sweeps.run import Sweep
+
+    sweep = Sweep(space, config, team)
+    results = sweep.run()
+    if team.is_main:
+        print(f"{results.table}\n\nThe table is in {sweep.folder / 'results.txt'}.")
+        if results.best:
+            print(f"The best on valid is trial {results.best.number}: {results.best.label}")
+            metrics = sweep.folder / str(results.best.number) / "metrics.json"
+            _summarise(sweep.folder, json.loads(metrics.read_text(encoding="utf-8")))
+    if not results.finished:
+        team.agree(InputError("No trial finished."))
+
+
+def _set_up_console(first: bool) -> None:
+    """Only the first process shows its log and progress bars."""
+    if not first:
+        os.environ["TQDM_DISABLE"] = "1"  # read when tqdm is imported
+
+    from detectors.cli.console import log_to_console
+
+    log_to_console()
+    if not first:
+        # The logger itself stays open, for the log file of a trial that this process runs alone.
+        logging.getLogger("detectors").handlers[0].setLevel(logging.ERROR)
 
 
 def _summarise(output: Path, metrics: dict[str, dict[str, Any]]) -> None:

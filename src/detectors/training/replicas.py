@@ -1,6 +1,7 @@
 """How a phase's model is spread over the processes: a copy on each (DDP), or a piece on each (FSDP)."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -22,7 +23,9 @@ class Copies:
     def __init__(self, model: Model, team: Team) -> None:
         self._model, self._team = model, team
         self.trained = model
-        self.runner: nn.Module = team.accelerator.prepare_model(model, False) if team.size > 1 else model
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`broadcast_buffers`")  # accelerate cannot pass its successor yet
+            self.runner: nn.Module = team.accelerator.prepare_model(model, False) if team.size > 1 else model
         self.retries = team.size > 1
         """Whether a process whose forward pass has failed can and must make another, as the rest wait for it."""
 

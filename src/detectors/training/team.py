@@ -32,7 +32,6 @@ class Team:
         self.local_rank: int = self.accelerator.local_process_index
         self.local_size = int(os.environ.get("LOCAL_WORLD_SIZE", self.size))
         self.speaks = self.rank == 0
-        self._agreed: Exception | None = None
         if self.size > 1:
             # Waiting for a download, a cache or an export goes through this group, and so outlasts `timeout`.
             self._patient = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
@@ -81,12 +80,13 @@ class Team:
             if reported:
                 kind, message = reported
                 echo = kind(f"process {rank}: {message}" if rank else message)
-                self._agreed = failure if failure and rank == self.rank else echo
-                raise self._agreed
+                error = failure if failure and rank == self.rank else echo
+                vars(error)["processes"] = self.size
+                raise error
 
     def shares(self, error: Exception) -> bool:
         """Whether every process has failed with this one, so that they can still talk."""
-        return self.size == 1 or error is self._agreed
+        return vars(error).get("processes", 1) == self.size
 
     def together(self, work: Callable[[], Value]) -> Value:
         """Do `work`, which must not communicate, on every process. If it fails on one, it fails on all."""

@@ -1,0 +1,81 @@
+"""A sweep's folder. Its files are the sweep's whole state, so any process can read it and a kill loses none."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from detectors.errors import InputError
+from detectors.files import remove, write_json
+from detectors.sweeps.space import Space, Values
+from detectors.training.run_folder import open_run
+from detectors.training.setup import Setup
+
+PLAN = "sweep.json"
+
+
+@dataclass
+class Trial:
+    number: int
+    values: Values
+    state: str = "running"
+    """Then `finished`, `pruned` or `failed`."""
+    basis: str | None = None
+    """Equal for trials whose scores can be compared."""
+    monitor: list[str] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
+    """`PHASE.EPOCH` -> the score on `valid`."""
+    score: float | None = None
+    """On `valid`, of the checkpoint that was exported."""
+    held_out: dict[str, Any] | None = None
+    encoded_tokens: int = 0
+    error: str | None = None
+
+    @property
+    def label(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.values.items())
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._records, self._claims = folder / "trials", folder / "trials" / "claims"
+
+    def open(self, space: Space, first: Setup) -> None:
+        """Record a new sweep, or refuse to resume one that differs. `first` stands for the settings that all share."""
+        axes = [[key, asdict(axis)] for key, axis in space.axes.items()]
+        plan = {"search": bool(first.config.sweep.trials), "axes": axes}
+        path = self.folder / PLAN
+        if not path.exists():
+            try:
+                write_json(path, plan)
+            except OSError as error:
+                raise InputError(f"Cannot write to output={self.folder}: {error.strerror}.") from None
+        elif (before := json.loads(path.read_text(encoding="utf-8"))) != plan:
+            raise InputError(f"Cannot resume {self.folder}: it was {_described(before)} and is now {_described(plan)}.")
+        open_run(self._records, replace(first, config=replace(first.config, resume=True)))
+        remove(self._claims)
+        self._claims.mkdir()
+
+    def claim(self, number: int) -> bool:
+        """Whether this process is the first to ask for a trial."""
+        try:
+            (self._claims / str(number)).mkdir()
+        except FileExistsError:
+            return False
+        return True
+
+    def trials(self) -> dict[int, Trial]:
+        paths = sorted(self._records.glob("[0-9]*.json"), key=lambda path: int(path.stem))
+        return {int(path.stem): Trial(**json.loads(path.read_text(encoding="utf-8"))) for path in paths}
+
+    def write(self, trial: Trial) -> None:
+        write_json(self._records / f"{trial.number}.json", asdict(trial))
+
+    def run_of(self, number: int) -> Path:
+        return self.folder / str(number)
+
+
+def _described(plan: dict[str, Any]) -> str:
+    axes = " ".join(f"{key}={','.join(map(str, axis['values'] or axis['bounds']))}" for key, axis in plan["axes"])
+    return f"a {'search' if plan['search'] else 'grid'} of {axes}"
