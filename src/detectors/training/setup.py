@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import xxhash
 
-from detectors.batch import Window
+from detectors.batch import Features, Window, padding_mask
 from detectors.data.dataset import Dataset, load_dataset
 from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
@@ -20,11 +20,12 @@ from detectors.exports.folder import Export
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
 from detectors.inference.detector import Detector
+from detectors.inference.findings import find
 from detectors.inference.fitting import long_documents
 from detectors.model import Model, build_heads
 from detectors.precision import Precision
 from detectors.records import Record, text_digest
-from detectors.settings import require_choice
+from detectors.settings import require_choice, suggest
 from detectors.text.windows import Tokenized
 from detectors.training.budget import PhaseBudget, phase_budgets, require_known_size_fits, require_memory
 from detectors.training.config import RunConfig, settled_heads
@@ -106,6 +107,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     texts = memo.get("texts", (inputs, attacks), lambda: _tokenise(config, dataset, source))
     ids = [record.id for record in human]
     long = memo.get("long", (inputs, ids), lambda: source.windower.tokenize(long_documents(human)))
+    _rehearse(detector, texts["valid"][:16], config.monitor)
     return Setup(config, dataset, detector, texts | {"long": long}, budgets, start, started)
 
 
@@ -147,6 +149,20 @@ def _monitor(config: RunConfig, detector: Detector) -> list[str]:
     for name in monitor:
         require_choice("The head in monitor", name.partition(".")[0], [*config.heads, "verdict"])
     return monitor
+
+
+def _rehearse(detector: Detector, texts: Sequence[Tokenized], monitor: Sequence[str]) -> None:
+    """Validate on blank features, so that a faulty head or a misspelt metric shows now and not after an epoch."""
+
+    def blank(windows: Sequence[Window]) -> Features:
+        mask = padding_mask(windows)
+        return Features(mask, torch.zeros(*mask.shape, detector.model.encoder.source.width))
+
+    records = [text.record for text in texts]
+    metrics = detector.measure(records, detector.judge(records, find(detector.model, detector.main, texts, blank)))
+    for head, _, metric in (name.partition(".") for name in monitor):
+        if metrics[head] and metric not in metrics[head]:
+            raise InputError(f"monitor: '{head}.{metric}' is not a metric. {suggest(metric, metrics[head])}")
 
 
 def _human_valid(detector: Detector, dataset: Dataset) -> list[Record]:
