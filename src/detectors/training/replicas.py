@@ -1,6 +1,7 @@
 """How a phase's model is spread over the processes: a copy on each (DDP), or a piece on each (FSDP)."""
 
 import copy
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -15,6 +16,8 @@ from detectors.encoder.tuning import blocks
 from detectors.model import Model
 from detectors.training.phase import Phase
 from detectors.training.team import Team
+
+log = logging.getLogger(__name__)
 
 
 class Copies:
@@ -47,6 +50,7 @@ class Shards:
     retries = False
 
     def __init__(self, model: Model, team: Team) -> None:
+        log.info("Sharding the model over %d processes.", team.size)
         self._model = model
         shared = {id(part): part for part in (model.encoder.source, *model.buffers())}
         lent = {id(weight): nn.Parameter(weight.data, weight.requires_grad) for weight in model.parameters()}
