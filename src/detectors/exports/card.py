@@ -1,12 +1,178 @@
 """The model card that goes with an export."""
 
-from detectors.exports.folder import Manifest
-from detectors.inference.calibration import Calibration
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import yaml
+
+from detectors.data.config import MAX_CHARACTERS
+from detectors.inference.calibration import Calibration, Threshold
+from detectors.inference.export import Manifest
+
+THRESHOLD_FREE_METRICS = {
+    "auroc": "AUROC",
+    "tpr_at_1_fpr": "machine texts found at 1% false positives, with the threshold fitted on these texts",
+    "map50": "mAP@0.5, which leaves human texts out",
+    "map50_95": "mAP@0.5:0.95",
+    "all_ai_map50_95": "mAP@0.5:0.95 of calling every text machine-written throughout",
+    "mixed_map50_95": "mAP@0.5:0.95 on mixed texts",
+    "macro_f1": "macro F1",
+}
+_METRICS = {
+    "human_texts": "human texts",
+    "false_positive_rate": "share of them flagged",
+    "machine_texts": "machine texts",
+    "true_positive_rate": "share of them found",
+    "calibration_error": "calibration error",
+    **THRESHOLD_FREE_METRICS,
+    "char_f1": "F1 over characters",
+}
+_USAGE = """```python
+from detectors import Detector  # pip install ai-text-detectors
+
+Detector.load("THIS_FOLDER_OR_HUB_ID").predict(["some text"])
+```
+
+Each prediction has a `score`, a `label` (`human`, `ai`, `mixed` or `uncertain`) and `ai_char_intervals`.
+"""
+_HUB_LANGUAGES = {"eng": "en"}
 
 
-def model_card(manifest: Manifest, calibration: Calibration) -> str:
+def error_rate(calibration: Calibration) -> str:
+    """What the export can claim about false accusations, in a sentence."""
+    overall = calibration.overall
+    if not overall.human_texts:
+        return "This detector is not calibrated: how often it flags a person's text is unknown."
+    scope = " within each group that was calibrated" if calibration.groups else ""
+    bound = max(threshold.false_positive_bound for threshold in (overall, *calibration.groups.values()))
     return (
-        f"# Detector of machine-written text\n\nEncoder: `{manifest.encoder.name}`. "
-        f"Heads: {', '.join(manifest.heads)}.\n\nA text is flagged above a score of {calibration.threshold:.3f}, "
-        f"which holds false positives to {calibration.false_positive_bound:.2%}.\n"
+        f"Of human texts like the {overall.human_texts:,} that it was calibrated on, this detector flags at most "
+        f"{_rounded_up(bound)}{scope}, with {calibration.config.confidence * 100:g}% confidence."
     )
+
+
+def model_card(manifest: Manifest, calibration: Calibration, usage: str = _USAGE) -> str:
+    """`usage` says in Markdown how to run this form."""
+    sections = {
+        "Use": [usage.strip()],
+        "Model": _model(manifest),
+        "False positives": _false_positives(manifest.provenance, calibration),
+        "Data": _data(manifest.provenance),
+        "Scores": _scores(manifest),
+        "Limits": ["\n".join(f"- {limit}" for limit in _limits(manifest, calibration))],
+    }
+    opening = f"A flag is a reason to look closer, and never proof. {error_rate(calibration)}"
+    body = [part for title, parts in sections.items() for part in (f"## {title}", *parts)]
+    return "\n\n".join([_metadata(manifest), "# Detector of machine-written text", opening, *body]) + "\n"
+
+
+def literal(value: object) -> str:
+    """A name from the user's data, which must not become markup."""
+    return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def _metadata(manifest: Manifest) -> str:
+    values: dict[str, Any] = {"pipeline_tag": "text-classification", "tags": ["ai-text-detection"]}
+    if manifest.encoder.revision:
+        values["base_model"] = manifest.encoder.name
+    if languages := manifest.provenance.get("languages"):
+        values["language"] = [_HUB_LANGUAGES.get(name, name) for name in languages]
+    return f"---\n{yaml.safe_dump(values)}---"
+
+
+def _model(manifest: Manifest) -> Iterator[str]:
+    encoder = manifest.encoder
+    pinned = f" at revision {literal(encoder.revision)}" if encoder.revision else ""
+    quantised = f", quantised to {encoder.quantization}" if encoder.quantization else ""
+    yield (
+        f"The encoder is {literal(encoder.name)}{pinned}{quantised}, read at layer {encoder.layer} in windows of "
+        f"{encoder.window:,} tokens. Its weights are {'' if manifest.bundled else 'not '}in this folder, and keep "
+        f"their own licence. The head {literal(manifest.main)} gives the score."
+    )
+    rows = [(name, head["kind"], ", ".join(head.get("classes", ()))) for name, head in manifest.heads.items()]
+    yield _table(("head", "kind", "classes"), rows)
+
+
+def _false_positives(provenance: dict[str, Any], calibration: Calibration) -> Iterator[str]:
+    if not calibration.overall.human_texts:
+        yield (
+            f"A text is flagged above a score of {calibration.threshold:.4g}. No human texts were used to choose "
+            "that, and the score is not a calibrated probability. `detectors calibrate` fits a threshold to yours."
+        )
+        return
+    origin = f"the human texts in {literal(name)}" if (name := provenance.get("calibrated_on")) else "the `valid` split"
+    yield (
+        f"The threshold was fitted on {origin}, aiming at {calibration.config.false_positive_rate * 100:g}% false "
+        "positives. A bound above that means there were too few texts to support it. Bounds are Clopper-Pearson's."
+    )
+
+    def row(name: str, threshold: Threshold) -> tuple[str, ...]:
+        score = calibration.probability(threshold.evidence)
+        return name, f"{threshold.human_texts:,}", f"{score:.6g}", _rounded_up(threshold.false_positive_bound)
+
+    groups = [row(f"{calibration.group_column} = {name}", one) for name, one in calibration.groups.items()]
+    yield _table(("texts", "human texts", "flagged above", "bound"), [row("all", calibration.overall), *groups])
+    if groups:
+        yield "A text of no listed group gets the highest of these thresholds."
+
+
+def _data(provenance: dict[str, Any]) -> Iterator[str]:
+    if origin := provenance.get("imported_from"):
+        yield f"Converted from the GigaCheck checkpoint {literal(origin)}. See its own card for its data and licence."
+    if not (data := provenance.get("data")):
+        yield "The training data were not recorded."
+        return
+    sources = [
+        literal(source["path"]) + (f" at commit {literal(source['commit'])}" if source.get("commit") else "")
+        for source in data.get("datasets", {"": data}).values()
+    ]
+    rows = ", ".join(f"{count:,} in {literal(split)}" for split, count in data["rows"].items())
+    languages = ", ".join(map(literal, provenance.get("languages") or ["all that the data hold"]))
+    yield f"Trained on {' and '.join(sources)}. Rows: {rows}. Languages: {languages}."
+    if data.get("warnings"):
+        yield "\n".join(f"- {literal(warning)}" for warning in data["warnings"])
+
+
+def _scores(manifest: Manifest) -> Iterator[str]:
+    metrics, split = manifest.provenance.get("metrics", {}), manifest.provenance.get("split")
+    rows = [
+        (head, title, f"{value:,}" if isinstance(value, int) else f"{value:.4f}")
+        for head in ("verdict", *manifest.heads)
+        for name, title in _METRICS.items()
+        if (value := metrics.get(head, {}).get(name)) is not None
+    ]
+    if not rows:
+        yield "None were measured. `detectors evaluate` measures them on labelled texts."
+        return
+    caveat = ", which also chose the checkpoint and the threshold, so that they flatter it" if split == "valid" else ""
+    yield f"On the {literal(split)} split{caveat}."
+    if "calibrated_on" in manifest.provenance:
+        yield "They were measured before the threshold was refitted; those that depend on it are left out."
+    yield _table(("of", "measure", "value"), rows)
+
+
+def _limits(manifest: Manifest, calibration: Calibration) -> Iterator[str]:
+    yield (
+        "A false-positive rate holds only for texts like those it was measured on. Other subjects, languages and "
+        "writers, such as learners of a language, may be flagged more often. Run `detectors calibrate` on your own."
+    )
+    yield "A score assumes the share of machine texts that the data had. Where they are rare, many flags are false."
+    yield "`human` means too little evidence. Paraphrase, human editing and newer generators lower what is found."
+    yield (
+        f"A text of under {calibration.config.min_words} words is `uncertain`. "
+        f"One of over {MAX_CHARACTERS:,} characters is refused."
+    )
+    if not manifest.encoder.undisguise:
+        yield "Invisible characters and look-alike letters reach the encoder as they are, and can change a verdict."
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([literal(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _rounded_up(bound: float) -> str:
+    """A bound that was rounded down would claim too much."""
+    return f"{math.ceil(bound * 1e4 - 1e-9) / 100:g}%"

@@ -1,28 +1,48 @@
 """Writing a detector as an export."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
 from detectors.encoder.source import quiet_transformers
 from detectors.encoder.tuning import is_adapter
+from detectors.errors import InputError
 from detectors.exports.card import model_card
-from detectors.exports.folder import ENCODER, MANIFEST, SEEN, TOKENIZER, WEIGHTS, Manifest
 from detectors.files import atomic, write_json
 from detectors.inference.detector import Detector
+from detectors.inference.export import ENCODER, MANIFEST, SEEN, TOKENIZER, WEIGHTS, Export, Manifest
 from detectors.model import under
+
+CARD = "README.md"
 
 
 def describe(detector: Detector) -> Manifest:
     source = detector.model.encoder.source
     heads = {name: asdict(head.config) for name, head in detector.model.heads.items()}
     calibration = asdict(detector.calibration)
-    return Manifest(source.config, heads, detector.main, calibration, detector.provenance, False, source.identity)
+    provenance = _without_local_paths(detector.provenance)
+    return Manifest(source.config, heads, detector.main, calibration, provenance, False, source.identity)
+
+
+def describe_bundled(detector: Detector) -> Manifest:
+    """The manifest of a folder that holds the encoder, whose name is then only a credit."""
+    manifest, source = replace(describe(detector), bundled=True), detector.model.encoder.source
+    if not source.is_local:
+        return manifest
+    folder = Path(source.config.name)
+    if folder.name != ENCODER or not (folder.parent / MANIFEST).is_file():
+        return replace(manifest, encoder=replace(source.config, name=folder.name))
+    earlier = Export.open(folder.parent).manifest
+    encoder = replace(source.config, name=earlier.encoder.name, revision=earlier.encoder.revision)
+    return replace(manifest, encoder=encoder, base_identity=earlier.base_identity)
 
 
 def write_weights(folder: Path, manifest: Manifest, weights: Mapping[str, Tensor]) -> None:
@@ -32,26 +52,60 @@ def write_weights(folder: Path, manifest: Manifest, weights: Mapping[str, Tensor
     write_json(folder / MANIFEST, asdict(manifest))
 
 
+@contextmanager
+def new_folder(target: Path) -> Iterator[Path]:
+    """Like `atomic`, with a message for a disk that is full or closed."""
+    try:
+        with atomic(target.resolve()) as folder:
+            yield folder
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"Cannot write {target}: {error}") from None
+
+
 def write_export(detector: Detector, target: Path, bundle: bool | None = None) -> None:
+    with new_folder(target) as folder:
+        fill_export(folder, detector, bundle)
+
+
+def fill_export(folder: Path, detector: Detector, bundle: bool | None = None) -> None:
     """Unless `bundle` says otherwise, the encoder is included where the hub cannot supply it."""
-    manifest, weights = describe(detector), detector.model.trained_weights()
-    source = detector.model.encoder.source
+    weights, source = detector.model.trained_weights(), detector.model.encoder.source
     retrained = {name: weight for name, weight in under("encoder.", weights).items() if not is_adapter(name)}
-    with atomic(target) as folder:
-        if bundle or (bundle is None and (source.is_local or retrained)):
-            cpu = torch.device("cpu")
-            body = source.load(cpu, torch.float32 if retrained else "auto", quantize=False)
-            body.load_state_dict(retrained, strict=False)
-            with quiet_transformers():
-                body.save_pretrained(folder / ENCODER)
-            weights = {
-                name: weight for name, weight in weights.items() if name.removeprefix("encoder.") not in retrained
-            }
-            # A local path says nothing to whoever gets the export, and may name its author.
-            name = Path(source.config.name).name if source.is_local else source.config.name
-            manifest = replace(manifest, encoder=replace(source.config, name=name), bundled=True)
-        weights.pop("log_variances", None)
-        write_weights(folder, manifest, weights)
-        source.tokenizer.save_pretrained(folder / TOKENIZER)
-        safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
-        (folder / "README.md").write_text(model_card(manifest, detector.calibration), encoding="utf-8")
+    if not (bundle or (bundle is None and (source.is_local or retrained))):
+        write_parts(folder, detector, describe(detector), weights)
+        return
+    body = source.load(torch.device("cpu"), torch.float32 if retrained else "auto", quantize=False)
+    body.load_state_dict(retrained, strict=False)
+    save_model(body, folder / ENCODER)
+    rest = {name: weight for name, weight in weights.items() if name.removeprefix("encoder.") not in retrained}
+    write_parts(folder, detector, describe_bundled(detector), rest)
+
+
+def write_parts(folder: Path, detector: Detector, manifest: Manifest, weights: Mapping[str, Tensor]) -> None:
+    """All of an export but the encoder's own folder."""
+    write_weights(folder, manifest, {name: weight for name, weight in weights.items() if name != "log_variances"})
+    detector.model.encoder.source.tokenizer.save_pretrained(folder / TOKENIZER)
+    safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
+    write_card(folder, model_card(manifest, detector.calibration))
+
+
+def write_card(folder: Path, card: str) -> None:
+    (folder / CARD).write_text(card, encoding="utf-8", errors="replace")
+
+
+def save_model(model: Any, folder: Path) -> None:
+    with quiet_transformers():
+        model.save_pretrained(folder)
+
+
+def _without_local_paths(provenance: dict[str, Any]) -> dict[str, Any]:
+    """A local path says nothing to whoever gets the export, and may name its author."""
+    if not (data := provenance.get("data")):
+        return provenance
+
+    def shortened(source: dict[str, Any]) -> dict[str, Any]:
+        return source if source.get("commit") else source | {"path": Path(source["path"]).name or "a local folder"}
+
+    if "datasets" not in data:
+        return provenance | {"data": shortened(data)}
+    return provenance | {"data": data | {"datasets": {name: shortened(one) for name, one in data["datasets"].items()}}}

@@ -1,18 +1,21 @@
 """A trained detector, ready for texts."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 
 from detectors.data.config import MAX_CHARACTERS
+from detectors.data.names import language
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
-from detectors.exports.folder import Export
 from detectors.inference.calibration import Calibration
+from detectors.inference.export import Export
 from detectors.inference.findings import Finding, find, scoring_tokens
 from detectors.inference.verdicts import judge
 from detectors.metrics.verdicts import verdict_metrics
@@ -20,8 +23,11 @@ from detectors.model import Model, build_heads
 from detectors.precision import Precision
 from detectors.predictions import Prediction
 from detectors.records import Record, text_digest
-from detectors.settings import strict
 from detectors.text.batching import scoring_batches
+
+log = logging.getLogger(__name__)
+
+Row = TypeVar("Row")
 
 # A stream is scored in chunks: enough texts to batch them by length, few enough to keep memory flat.
 _CHUNK_CHARACTERS = 1_000_000
@@ -50,31 +56,60 @@ class Detector:
         revision: str | None = None,
     ) -> Self:
         """Load an export from a folder or a hub id. No code in it is ever run."""
-        export = Export.open(source, revision)
-        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        detector = cls.from_export(Export.open(source, revision), device, precision)
+        if not detector.calibration.overall.human_texts:
+            log.warning(
+                "%s is not calibrated: how often it flags a person's text is unknown. See `detectors calibrate`.",
+                source,
+            )
+        return detector
+
+    @classmethod
+    def from_export(cls, export: Export, device: str | torch.device | None = None, precision: str = "auto") -> Self:
+        device, calibration = _device(device), export.calibration
         encoder = Encoder(export.source(), device, Precision.choose(precision, device))
         with torch.random.fork_rng([]):
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
-            model.load_trained(export.weights())
-        encoder.loaded()
-        calibration = strict(Calibration, export.manifest.calibration, "calibration")
+            try:
+                model.load_trained(export.weights())
+                encoder.loaded()
+            except SafetensorError as error:
+                raise InputError(f"The weights of {encoder.source.config.name} are damaged: {error}") from None
         return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen())
 
-    def predict(self, texts: str | Iterable[str], ids: Iterable[str] | None = None) -> list[Prediction]:
-        """One prediction for each text, in order. Without `ids`, texts are numbered from 0."""
-        return list(self.stream(_records(texts, ids)))
+    def predict(
+        self,
+        texts: str | Iterable[str],
+        ids: str | Iterable[str] | None = None,
+        groups: str | Iterable[str | None] | None = None,
+    ) -> list[Prediction]:
+        """One prediction for each text, in order. Without `ids`, texts are numbered from 0.
+
+        `groups` picks each text's threshold in an export that was calibrated by group. One name stands for all.
+        """
+        records = _records(texts, ids)
+        if groups is not None:
+            named = _one_each([groups] * len(records) if isinstance(groups, str) else groups, records, "groups")
+            records = [in_group(record, group, self.calibration) for record, group in zip(records, named, strict=True)]
+        return list(self.stream(records))
 
     def stream(self, records: Iterable[Record]) -> Iterator[Prediction]:
         """Predictions in order, for any number of records, in flat memory."""
         for chunk in _chunks(records):
             yield from self.judge(chunk, self.find(chunk))
 
-    def find(self, records: Sequence[Record]) -> list[Finding]:
-        """The model's output before calibration."""
+    def find(self, records: Sequence[Record], advance: Callable[[float], object] | None = None) -> list[Finding]:
+        """The model's output before calibration. `advance` is told how many characters each batch stands for."""
+        return [finding for chunk in _chunks(records) for finding in self._find(chunk, advance)]
+
+    def _find(self, records: Sequence[Record], advance: Callable[[float], object] | None) -> list[Finding]:
         windower = self.model.encoder.source.windower
-        return [
-            finding for chunk in _chunks(records) for finding in find(self.model, self.main, windower.tokenize(chunk))
-        ]
+        texts = windower.tokenize(records)
+        if advance is None:
+            return find(self.model, self.main, texts)
+        tokens = sum(len(window) for text in texts for window in windower.cut(text))
+        characters = sum(len(record.text) for record in records)
+        return find(self.model, self.main, texts, advance=lambda done: advance(done * characters / tokens))
 
     def judge(self, records: Sequence[Record], findings: Sequence[Finding]) -> list[Prediction]:
         main = self.model.heads[self.main]
@@ -101,7 +136,7 @@ class Detector:
     def embed(self, texts: Iterable[str]) -> np.ndarray:
         """The encoder's mean state for each text, (texts, D)."""
         encoder = self.model.eval().encoder
-        tokenized = encoder.source.windower.tokenize(list(_records(texts, None)))
+        tokenized = encoder.source.windower.tokenize(_records(texts, None))
         pairs = [(row, window) for row, text in enumerate(tokenized) for window in encoder.source.windower.cut(text)]
         totals = np.zeros((len(tokenized), encoder.source.width), dtype=np.float32)
         for batch in scoring_batches([len(window) for _, window in pairs], scoring_tokens(self.model)):
@@ -120,26 +155,60 @@ class Detector:
         return np.isin(digests, self.seen).tolist()
 
 
-def _records(texts: str | Iterable[str], ids: Iterable[str] | None) -> Iterator[Record]:
-    listed = [texts] if isinstance(texts, str) else list(texts)
-    names = [str(name) for name in (range(len(listed)) if ids is None else ids)]
-    if len(names) != len(listed):
-        raise InputError(f"There are {len(listed)} texts and {len(names)} ids.")
-    for name, text in zip(names, listed, strict=True):
-        if not isinstance(text, str):
-            raise InputError(f"Text {name} is {text!r:.60}, not a string.")
-        yield Record(name, text)
+def in_group(record: Record, group: object, calibration: Calibration) -> Record:
+    """The record as if its file had named this group."""
+    column, name = calibration.group_column, None if group is None else str(group)
+    if column is None:
+        raise InputError("This export has one threshold for all groups. `detectors calibrate --group` fits more.")
+    return replace(record, fields={**record.fields, column: language(name) if name and column == "lang" else name})
+
+
+def in_chunks(rows: Iterable[Row], size: Callable[[Row], int], limit: int) -> Iterator[list[Row]]:
+    """Runs of rows, each ending once its sizes reach `limit`."""
+    chunk, total = [], 0
+    for row in rows:
+        chunk.append(row)
+        total += size(row)
+        if total >= limit or len(chunk) >= _CHUNK_TEXTS:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk
 
 
 def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    chunk, size = [], 0
+    return in_chunks(records, _checked_length, _CHUNK_CHARACTERS)
+
+
+def _checked_length(record: Record) -> int:
+    if len(record.text) > MAX_CHARACTERS:
+        raise InputError(f"Text {record.id} has {len(record.text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+    return len(record.text)
+
+
+def _records(texts: str | Iterable[str], ids: str | Iterable[str] | None) -> list[Record]:
+    # Iterating over a dict or a DataFrame would score its keys.
+    if isinstance(texts, Mapping | bytes) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
+        raise InputError(f"Pass a string or a list of strings, such as a table's column, not {type(texts).__name__}.")
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    names = range(len(listed)) if ids is None else _one_each([ids] if isinstance(ids, str) else ids, listed, "ids")
+    records = [Record(str(name), text) for name, text in zip(names, listed, strict=True)]
     for record in records:
-        if len(record.text) > MAX_CHARACTERS:
-            raise InputError(f"Text {record.id} has {len(record.text):,} characters; the limit is {MAX_CHARACTERS:,}.")
-        chunk.append(record)
-        size += len(record.text)
-        if size >= _CHUNK_CHARACTERS or len(chunk) >= _CHUNK_TEXTS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+        if not isinstance(record.text, str):
+            raise InputError(f"Text {record.id} is {record.text!r:.60}, not a string.")
+        _checked_length(record)
+    return records
+
+
+def _one_each(values: Iterable[Any], texts: Sequence[Any], what: str) -> list[Any]:
+    listed = list(values)
+    if len(listed) != len(texts):
+        raise InputError(f"There are {len(texts)} texts and {len(listed)} {what}.")
+    return listed
+
+
+def _device(name: str | torch.device | None) -> torch.device:
+    try:
+        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"The device '{name}' cannot be used: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,122 @@
+"""`detectors predict`: score texts with an export."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+from detectors.cli.console import log_to_console
+from detectors.cli.data import SETTINGS_HELP, data_config
+
+log = logging.getLogger(__name__)
+
+_EXAMPLES = """\
+examples:
+  detectors predict RUN/export "A text of at least a few words."
+  detectors predict RUN/export texts.jsonl --output scored.jsonl
+  detectors predict RUN/export essays/ --output essays.html
+  detectors predict RUN/export table.csv data.columns.text=essay --output scored.csv
+  accelerate launch -m detectors predict RUN/export texts.jsonl --output scored.jsonl
+
+After a kill, the same command goes on where it stopped. The exit status is 1 if a row could not be scored.
+"""
+_SETTING = re.compile(r"[+~]*data(\.\S+?)?=")
+_COLOURS = {"human": "green", "ai": "red", "mixed": "yellow", "uncertain": "blue", "error": "magenta"}
+
+
+def main(argv: list[str]) -> int:
+    arguments = _parser().parse_intermixed_args(argv)
+    log_to_console(os.environ.get("RANK", "0") == "0")
+    config = data_config([argument for argument in arguments.inputs if _SETTING.match(argument)])
+    named = [argument for argument in arguments.inputs if not _SETTING.match(argument)]
+
+    from detectors.predict.inputs import opened
+
+    with opened(named, arguments.text, arguments.stdin, config) as inputs:
+        from detectors.exports.card import error_rate
+        from detectors.inference.export import Export
+        from detectors.predict.formats import Format, format_name
+        from detectors.predict.job import Job
+        from detectors.training.team import Team
+
+        output = None if arguments.output in (None, "-") else Path(arguments.output).expanduser()
+        form = Format(format_name(arguments.format, output, arguments.candidates), arguments.candidates, _show)
+        team = Team()
+        quiet_loading()
+        export = team.together(lambda: Export.open(arguments.model, arguments.revision))
+        job = Job(export, inputs, form, team, arguments.group, arguments.device, arguments.precision)
+        try:
+            counts = job.save(output) if output else job.print()
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would complain again as it flushes on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+    summary = ", ".join(f"{counts[label]:,} {label}" for label in _COLOURS if counts[label])
+    where = f" on {team.size} processes" * (team.size > 1) + f" into {output}" * bool(output)
+    log.info("Scored%s: %s. %s", where, summary, error_rate(job.calibration))
+    return int(counts["error"] > 0)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    parser.add_argument("--revision", help="of a hub model: a branch, tag or commit")
+
+
+def quiet_loading() -> None:
+    """Keep transformers' bars, which are redrawn for every tensor, to one process's terminal."""
+    if not sys.stderr.isatty() or os.environ.get("RANK", "0") != "0":
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="detectors predict",
+        description="Say which texts, and which parts of them, are machine-written.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("model", metavar="EXPORT", help="an export's folder or hub id")
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        default=[],
+        metavar="INPUT",
+        help=f"a text, a file, a folder, or - for standard input; or data.KEY=VALUE: {SETTINGS_HELP}",
+    )
+    parser.add_argument("--text", action="append", default=[], help="a text, even if it looks like a file's name")
+    parser.add_argument("-o", "--output", metavar="FILE", help="a new .jsonl, .csv, .txt or .html file")
+    parser.add_argument("--format", choices=["jsonl", "csv", "text", "html"], help="default: by the output's suffix")
+    parser.add_argument("--candidates", action="store_true", help="add every ranked [start, end, score]")
+    parser.add_argument("--group", metavar="NAME", help="the group of every text, for an export calibrated by group")
+    parser.add_argument(
+        "--stdin",
+        choices=["txt", "jsonl", "json", "csv", "tsv"],
+        help="what standard input holds (default: jsonl if its first line is a JSON object, or else one text)",
+    )
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
+    add_model_options(parser)
+    return parser
+
+
+def _show(entries: Iterable[dict[str, Any]], file: IO[str]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    from detectors.cli.marking import marked
+
+    console = Console(file=file, highlight=False, soft_wrap=True)
+    for entry in entries:
+        label = entry.get("label", "error")
+        name = marked(" ".join(str(entry["id"]).split()), ())
+        heading = Text.assemble(name, "  ", (label, _COLOURS[label]), style="bold")
+        if "error" in entry:
+            console.print(Text.assemble(heading, "\n", marked(entry["error"], ()), "\n"))
+        else:
+            body = marked(entry["text"], entry["ai_char_intervals"])
+            console.print(Text.assemble(heading, f"  score {entry['score']:.3f}\n", body, "\n"))

@@ -1,0 +1,67 @@
+"""What the folder of a training run knows about the checkpoints and the export in it."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import yaml
+
+from detectors.data.config import DataConfig
+from detectors.data.dataset import Dataset, load_dataset
+from detectors.errors import InputError
+from detectors.inference.detector import Detector
+from detectors.inference.export import MANIFEST, Export
+from detectors.inference.fitting import fit_calibration, long_documents
+from detectors.inference.recalibration import find_with_progress
+from detectors.records import text_digest
+from detectors.settings import strict
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: dict[str, Any]
+
+    @classmethod
+    def around(cls, export: Export) -> Self | None:
+        folder = export.folder.resolve().parent
+        folder = folder.parent if export.is_checkpoint else folder
+        if not all((folder / name).is_file() for name in ("config.yaml", "run.json")):
+            return None
+        return cls(folder, yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
+
+    def dataset(self, path: str | None) -> Dataset:
+        """The rows that the run read. `path` says where they are now."""
+        config = strict(DataConfig, self.config["data"], "data")
+        remedy = "Say where the run's data are with --data, or use `detectors calibrate CHECKPOINT HUMAN_TEXTS`."
+        try:
+            dataset = load_dataset(replace(config, path=path or config.path), self.config["languages"])
+        except InputError as error:
+            raise InputError(f"A checkpoint is calibrated on its run's valid split. {error} {remedy}") from None
+        if dataset.fingerprint != json.loads((self.folder / "run.json").read_bytes())["data_fingerprint"]:
+            raise InputError(f"The data at {path or config.path} are not those that {self.folder} read. {remedy}")
+        return dataset
+
+    def conclude(self, detector: Detector, dataset: Dataset) -> None:
+        """Calibrate and measure a checkpoint's detector, as the run does with its best."""
+        valid = dataset.splits["valid"]
+        machine = [detector.is_machine(record) for record in valid]
+        long = long_documents([record for record, label in zip(valid, machine, strict=True) if label is False])
+        findings = find_with_progress(detector, [*valid, *long], "calibrating")
+        own, joined = findings[: len(valid)], findings[len(valid) :]
+        detector.calibration = fit_calibration(detector.calibration.config, valid, machine, own, joined)
+        split = "test" if "test" in dataset.splits else "valid"
+        records = dataset.splits[split]
+        scored = own if split == "valid" else find_with_progress(detector, records, "measuring")
+        metrics = detector.measure(records, detector.judge(records, scored))
+        detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
+        detector.seen = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
+        start = Path(self.config.get("init_from") or self.folder / "none")
+        inherited = (
+            Export.open(start).seen()
+            if any((start / part / MANIFEST).is_file() for part in ("", "export"))
+            else detector.seen
+        )
+        detector.seen = np.union1d(detector.seen, inherited)

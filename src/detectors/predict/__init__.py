@@ -1,0 +1,1 @@
+"""`detectors predict`: from files of texts to a file of verdicts, in flat memory."""

@@ -1,0 +1,65 @@
+"""Scoring rows in rounds: one chunk for each process, joined in the order of the input."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from detectors.data.problems import BadRow
+from detectors.inference.detector import Detector, in_chunks
+from detectors.inference.findings import scoring_tokens
+from detectors.predict.formats import Format
+from detectors.predict.inputs import Row, size
+from detectors.predict.journal import Entry
+from detectors.records import Record
+from detectors.training.team import Team
+
+_CHUNK_BATCHES = 16  # enough to sort texts by length, and little to lose in a kill
+_CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Scorer:
+    detector: Detector
+    team: Team
+    format: Format
+    advance: Callable[[float], object]
+    """Told of the characters that the whole team has scored."""
+
+    def rounds(self, rows: Iterable[Row]) -> Iterator[list[Entry]]:
+        """A chunk does not depend on the rows before it, so a run that resumes makes the same batches."""
+        limit = _CHUNK_BATCHES * scoring_tokens(self.detector.model) * _CHARACTERS_PER_TOKEN
+        chunks = in_chunks(rows, size, limit)
+        while shares := self.team.together(lambda: list(islice(chunks, self.team.size))):
+            yield self._round(shares)
+
+    def _round(self, shares: Sequence[Sequence[Row]]) -> list[Entry]:
+        own = shares[self.team.rank] if self.team.rank < len(shares) else []
+        scale = sum(size(row) for share in shares for row in share) / max(sum(map(size, own)), 1)
+        entries = self.team.together(lambda: self._entries(own, lambda done: self.advance(done * scale)))
+        return [entry for share in self.team.gather(entries) for entry in share]
+
+    def _entries(self, rows: Sequence[Row], advance: Callable[[float], object] | None) -> list[Entry]:
+        records = [row for row in rows if isinstance(row, Record)]
+        try:
+            predictions = iter(self.detector.judge(records, self.detector.find(records, advance)))
+        except FloatingPointError as error:
+            if len(rows) == 1:
+                return [_error(BadRow(records[0].id, records[0].origin, str(error)))]
+            half = len(rows) // 2
+            return self._entries(rows[:half], None) + self._entries(rows[half:], None)
+        return [
+            _error(row)
+            if isinstance(row, BadRow)
+            else next(predictions).to_row(self.format.candidates) | self._own(row)
+            for row in rows
+        ]
+
+    def _own(self, record: Record) -> Entry:
+        """An id that came as a number goes back as one."""
+        given = record.fields.get("id")
+        typed = {"id": given} if type(given) is int and str(given) == record.id else {}
+        return typed | ({"text": record.text} if self.format.shows_text else {})
+
+
+def _error(row: BadRow) -> Entry:
+    return {"id": row.id, "error": row.message if row.origin in row.message else f"{row.origin}: {row.message}"}
