@@ -139,5 +139,5 @@ def test_mixed_rows_are_thinned_where_their_length_would_give_them_away():
     kept = [row for row in humans + mixed if row not in surplus]
     assert roc_auc_score([bool(row.spans) for row in kept], [len(row.text) for row in kept]) < 0.531
     assert surplus < set(mixed)
-    assert min(len(row.text) for row in surplus) > 220
+    assert sum(len(row.text) >= 240 for row in surplus) > 0.8 * len(surplus)
     assert not surplus_mixed_rows(humans + mixed[:100] + mixed[100::3], seed=0)

@@ -127,6 +127,7 @@ class CorpusConfig:
         if not any(self.routes.values()):
             raise InputError("Every route is 0, so nothing would be generated.")
         require_range("texts", self.texts, 3)
+        require_range("seed", self.seed, 0, 2**32 - 1)
         require_range("max_words", self.max_words, self.filters.min_words, 10_000)
         require_range("gap_share", self.gap_share, 0.01, 0.99)
         if self.buckets != sorted(set(self.buckets)):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tqdm.auto import tqdm
 
+from detectors.corpus.cleaning import tidy_space
 from detectors.corpus.config import CorpusConfig
 from detectors.corpus.filters import Filters
 from detectors.corpus.language import identify
@@ -47,7 +48,7 @@ def as_row(record: Record, text: str) -> Row:
         language_of(record),
         topic_id=record.fields.get("topic_id") or f"{text_digest(text):016x}",
         data_type=record.fields.get("data_type") or "unknown",
-        title=spell(record.fields.get("title")),
+        title=tidy_space(spell(record.fields.get("title")) or "") or None,
     )
 
 

@@ -111,16 +111,15 @@ class Attempt:
         if self.generator.chat:
             template = self.dice.choice(self.config.templates(source.lang, route))
             prompt = template.format(text=shown, words=words, domain=source.data_type)
-            seed = self.dice.getrandbits(31)
         else:
             earlier, *_ = shown.rsplit(maxsplit=settings.context_words)
             prompt = shown.removeprefix(earlier).lstrip() if count_words(shown) > settings.context_words else shown
-            # Two texts of a topic that have the same gap share its filling, which is then generated once.
-            seed = xxhash.xxh32_intdigest(prompt.encode(), self.config.seed) if route == "fill_gaps" else None
+        # Two texts of a topic that have the same gap share a base model's filling, which is then generated once.
+        shared = route == "fill_gaps" and not self.generator.chat
         return Request(
             prompt,
             max_tokens=round(settings.tokens_per_word * (words + _SPARE_WORDS) * len(replaced)),
-            seed=self.dice.getrandbits(31) if seed is None else seed,
+            seed=xxhash.xxh32_intdigest(prompt.encode(), self.config.seed) if shared else self.dice.getrandbits(31),
             lang=source.lang,
             # Stopping at the first sentence end within half a sentence of the target hits it on average.
             enough=max(round(length(replaced[0])) - settings.sentence_words // 2, fewest + 1),

@@ -20,7 +20,8 @@ def balanced_order(rows: Iterable[Row], edges: Sequence[int], seed: int) -> list
         cells[row.lang, row.data_type, bucket(row.text, edges)].append(row)
     dice = random.Random(seed)
     piles = list(cells.values())
-    for pile in [*piles, piles]:
+    for pile in piles:
         dice.shuffle(pile)
+    dice.shuffle(piles)
     turns = sorted((turn, place) for place, pile in enumerate(piles) for turn in range(len(pile)))
     return [piles[place][turn] for turn, place in turns]

@@ -94,7 +94,7 @@ class Writer:
         ]
         answers: dict[Generator, dict[Request, Reply]] = {}
         while waiting:
-            asked, going = defaultdict(list), []
+            asked, going = defaultdict[Generator, list[Request]](list), []
             for rows, attempt, steps, requests in waiting:
                 try:
                     replies = [answers[attempt.generator][request] for request in requests]
