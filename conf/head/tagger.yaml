@@ -4,5 +4,6 @@ attention_heads: ${preset.decoder.attention_heads}
 feedforward: ${preset.decoder.feedforward}
 encoder_layers: ${preset.decoder.encoder_layers}
 num_queries: ${preset.decoder.num_queries}
+dropout: ${preset.decoder.dropout}
 input_dropout: ${preset.decoder.input_dropout}
 attention_dropout: 0.0  # fused attention on a CPU has none

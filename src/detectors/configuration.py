@@ -40,8 +40,10 @@ def compose_config(name: str, overrides: Sequence[str], config_dir: Path | None 
         hint = suggest(missing.rpartition("/")[2], error.options) if error.options else ""
         raise InputError(f"There is no config '{missing}'. {hint}") from None
     except (HydraException, OmegaConfBaseException) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise InputError(f"Cannot read the settings '{' '.join(overrides)}': {reason}") from None
+        # The key alone is shown, as a value may be a secret.
+        culprit = getattr(error, "override", "").partition("=")[0].lstrip("+")
+        reason = "its value cannot be parsed; put it in quotes" if culprit else str(error).strip().splitlines()[0]
+        raise InputError(f"Cannot read the setting{f' {culprit}' if culprit else 's'}: {reason}") from None
 
 
 def _as_hydra_reads_it(override: str, roots: list[Path]) -> str:

@@ -15,6 +15,8 @@ class LoraConfig:
     dropout: float = 0.05
     targets: list[str] = field(default_factory=list)
     """Names of modules, such as `q_proj`. Empty: every linear layer of the transformer blocks."""
+    embeddings: bool = False
+    """Adapt the token embeddings too, which lets a small encoder learn tell-tale words."""
 
 
 @dataclass

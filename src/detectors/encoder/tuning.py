@@ -41,11 +41,12 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
         if not any(name.endswith(f".{target}") for name in linear):
             hint = suggest(target, {name.rpartition(".")[2] for name in linear})
             raise InputError(f"encoder.lora.targets: '{target}' matches no layer of {type(body).__name__}. {hint}")
+    vocabulary = [name for name, layer in body.named_modules() if layer is body.get_input_embeddings()]
     settings = peft.LoraConfig(
         r=config.rank,
         lora_alpha=config.alpha,  # type: ignore[arg-type]
         lora_dropout=config.dropout,
-        target_modules=config.targets or list(linear),
+        target_modules=[*(config.targets or linear), *(vocabulary if config.embeddings else [])],
         fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in linear.values()),
     )
     peft.inject_adapter_in_model(settings, body)

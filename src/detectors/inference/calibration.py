@@ -81,7 +81,7 @@ class Calibration:
     def limit(self, group: object = None) -> float:
         """The evidence above which a text is flagged. A text of no known group gets the strictest."""
         strictest = max(threshold.evidence for threshold in (self.overall, *self.groups.values()))
-        return self.groups[str(group)].evidence if str(group) in self.groups else strictest
+        return self.groups[str(group)].evidence if group is not None and str(group) in self.groups else strictest
 
     def discount(self, windows: int) -> float:
         """How much of the strongest window's evidence is owed to there being many windows."""

@@ -97,7 +97,8 @@ def _interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) 
             true, predicted, either = true + _size(spans), predicted + _size(chosen), either + _size([*spans, *chosen])
         return 2 * (true + predicted - either) / (true + predicted)
 
-    return max((step / 40 for step in range(39, 0, -1)), key=f1)
+    # Of thresholds that do equally well, the one nearest 0.5 is likeliest to hold on other texts.
+    return max(sorted((step / 40 for step in range(1, 40)), key=lambda value: abs(value - 0.5)), key=f1)
 
 
 def _size(spans: Sequence[Span]) -> int:
