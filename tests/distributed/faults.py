@@ -93,3 +93,8 @@ def note_shards(folder, rank):
         (folder / f"share-{phase.train}-{rank}").write_text(str(local / whole))
 
     Optimizer.__init__ = init
+
+
+def keep_wandb_in(folder, rank):
+    os.environ.update({f"WANDB_{kind}_DIR": str(folder / "wandb") for kind in ("CACHE", "CONFIG", "DATA")})
+    os.environ["WANDB_ERROR_REPORTING"] = "false"

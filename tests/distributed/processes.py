@@ -117,8 +117,10 @@ def weights(run):
     """Those of the last checkpoint and of the export, its bundled encoder included."""
     last = max((run / "checkpoints").glob("step-*"))
     files = {"last": last / "weights.safetensors", "export": run / "export" / "weights.safetensors"}
-    files |= {"encoder": path for path in run.glob("export/encoder/*.safetensors")}
-    return {f"{kind}/{name}": w for kind, path in files.items() for name, w in safetensors.torch.load_file(path).items()}
+    files |= {path.name: path for path in run.glob("export/encoder/*.safetensors")}
+    return {
+        f"{kind}/{name}": w for kind, path in files.items() for name, w in safetensors.torch.load_file(path).items()
+    }
 
 
 def distance(run, other):

@@ -39,7 +39,7 @@ def test_sharded_training_agrees_with_one_process(settings, tmp_path, corpus, re
 
 
 def test_the_shipped_launcher_config_resumes_exactly(settings, tmp_path):
-    given = settings(*PHASES, "dropout=0.1", task="joint", encoder="mistral")
+    given = settings(*PHASES, "dropout=0.1", "precision=bf16", task="joint", encoder="mistral")
     whole, stopped = tmp_path / "whole", tmp_path / "stopped"
     fork(2, [*given, f"output={whole}"], fsdp=True).succeeded()
     assert fork(2, [*given, f"output={stopped}"], STOP_IN_SECOND_PHASE, fsdp=True).codes == [143, 143]

@@ -30,7 +30,9 @@ def test_two_processes_give_the_result_of_one(settings, tmp_path, read_json):
     assert facts(one)["steps"] == 20
     assert facts(one)["encoded_tokens"] == facts(two)["encoded_tokens"]
     assert [row["id"] for row in read_json(two / "predictions.jsonl")] == [f"detect-test-{n}" for n in range(41)]
-    assert [row["step"] for row in read_json(two / "log.jsonl")] == [row["step"] for row in read_json(one / "log.jsonl")]
+    assert [row["step"] for row in read_json(two / "log.jsonl")] == [
+        row["step"] for row in read_json(one / "log.jsonl")
+    ]
 
 
 @pytest.mark.slow

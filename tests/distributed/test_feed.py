@@ -1,0 +1,74 @@
+"""What a step trains on, and how it is divided."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from detectors.training.config import load_config
+from detectors.training.feed import Feed, divide
+from detectors.training.phase import Crop, Phase
+from detectors.training.setup import prepare
+
+
+@pytest.fixture(scope="module")
+def setup(settings):
+    return prepare(load_config(settings(task="joint")), torch.device("cpu"))
+
+
+def feed(setup, phase, rank=0, size=1, weights=None):
+    model = setup.detector.model
+    rows = setup.texts["train"] if phase.crop else setup.training_windows
+    return Feed(phase, (0, 0), rows, weights or {}, model.heads, model.encoder.source.windower, None, 128, rank, size)
+
+
+@hypothesis_settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.integers(1, 500), min_size=1, max_size=60), st.integers(1, 8), st.integers(1, 2000))
+def test_every_row_goes_to_one_process_and_loads_are_even(lengths, processes, micro_tokens):
+    shares = divide(lengths, processes, micro_tokens)
+    assert sorted(row for share in shares for batch in share for row in batch) == list(range(len(lengths)))
+    assert len({len(share) for share in shares}) == 1
+    loads = [sum(lengths[row] for batch in share for row in batch) for share in shares]
+    assert max(loads) - min(loads) <= max(lengths)
+    for batch in (batch for share in shares for batch in share if len(batch) > 1):
+        assert len(batch) * max(lengths[row] for row in batch) <= micro_tokens
+
+
+def test_an_epoch_shows_each_row_once_in_an_order_of_its_own(setup):
+    one = feed(setup, Phase(batch_tokens=300))
+    assert sorted(row for step in one.plan(0) for row in step) == list(range(len(one.rows)))
+    assert one.plan(0) == feed(setup, Phase(batch_tokens=300), rank=2, size=3).plan(0) != one.plan(1)
+
+
+def test_a_datasets_weight_is_how_often_its_rows_are_shown(setup):
+    weighted = feed(setup, Phase(), weights={"detect": 2.0, "classify": 1.0})
+    shown = Counter(row for step in weighted.plan(0) for row in step)
+    counts = {(weighted.rows[row].record.fields["dataset"], times) for row, times in shown.items()}
+    assert counts == {("detect", 2), ("classify", 1)}
+
+
+def test_crops_and_noise_depend_on_the_step_and_the_row_alone(setup):
+    phase = Phase(batch_rows=40, crop=Crop(probability=1, mixed_probability=1, min_tokens=5))
+    rows = feed(setup, phase).plan(0)[0]
+
+    def drawn(size, number):
+        batches = [batch for rank in range(size) for batch in feed(setup, phase, rank, size).step(number, rows).batches]
+        return {
+            window.record.id: (window.extent, target.noise.tolist())
+            for batch in batches
+            for window, target in zip(batch.windows, batch.targets["intervals"], strict=True)
+            if target is not None and np.size(target.noise)
+        }
+
+    assert drawn(1, 7) == drawn(3, 7) != drawn(1, 8)
+
+
+def test_attacked_copies_join_train_alone(settings, setup):
+    augmented = prepare(load_config(settings("augment.share=0.5", task="joint")), torch.device("cpu"))
+    assert 1.45 < len(augmented.texts["train"]) / len(setup.texts["train"]) <= 1.5  # no attack changes a few rows
+    assert len(augmented.training_windows) >= len(augmented.texts["train"])
+    assert [len(augmented.texts[split]) for split in ("valid", "test")] == [86, 82]
