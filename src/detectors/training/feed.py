@@ -47,7 +47,7 @@ class Feed:
         self._lengths = [max(1, min(len(row.ids), self.windower.size)) for row in self.rows]
         self._datasets: dict[float, list[int]] = defaultdict(list)
         for index, row in enumerate(self.rows):
-            weight = self.weights[row.record.fields["dataset"]] if len(self.weights) > 1 else 1.0
+            weight = self.weights[row.record.fields["dataset"] if len(self.weights) > 1 else next(iter(self.weights))]
             self._datasets[weight].append(index)
 
     def plan(self, epoch: int) -> list[list[int]]:
