@@ -56,13 +56,17 @@ def test_a_hub_id_loads_and_its_base_stays_at_the_pinned_revision(hub, train, en
         Detector.load("owner/detector")
 
 
-def test_code_in_an_export_is_never_run(copy, classify_run, tmp_path):
+def test_code_in_an_export_is_never_run(hub, copy, classify_run, tmp_path):
     for folder, name in (("encoder", "config.json"), ("tokenizer", "tokenizer_config.json")):
         (copy / folder / "remote.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
         classes = {"AutoConfig": "remote.A", "AutoModel": "remote.B", "AutoTokenizer": [None, "remote.C"]}
         edit(copy / folder / name, auto_map=classes)
     assert Detector.load(copy).predict(TEXT) == Detector.load(classify_run).predict(TEXT)
     assert not (tmp_path / "ran").exists()
+    edit(copy / "encoder" / "config.json", attn_implementation="owner/kernel")
+    with pytest.raises(InputError, match="run code from the hub"):
+        Export.open(copy).source()
+    edit(copy / "encoder" / "config.json", attn_implementation="sdpa")
     edit(copy / "detector.json", heads={"authorship": {"kind": "os.system"}})
     with pytest.raises(InputError, match="is not one of"):
         Detector.load(copy)

@@ -86,9 +86,10 @@ def assert_pipeline_reproduces(folder, standalone, texts, rows):
 @pytest.mark.parametrize(
     ("encoder", "extra"),
     [
-        ("bert", ()),
+        ("bert", ("encoder.lora.embeddings=true",)),
         ("mistral", ()),
         ("llama", ("phases=full",)),
+        pytest.param("llama", ("encoder.lora.embeddings=true",), marks=pytest.mark.slow),
         ("deberta", ("phases=top", "preset.tuned.top_layers=1")),
         pytest.param(
             "deberta", ("heads.authorship.architecture=mlp", "heads.authorship.hidden=[32]"), marks=pytest.mark.slow
@@ -110,6 +111,14 @@ def test_every_form_of_a_classifier_agrees_with_its_run(train, shipped, encoder,
         ".safetensors",
         ".md",
     }
+
+
+@pytest.mark.slow
+def test_an_8_bit_encoder_is_shipped_only_with_its_adapter_apart(train, shipped, tmp_path, capsys):
+    run = train(*TUNED, "encoder.quantization=8bit", task="classify", encoder="mistral")
+    texts, rows, standalone = shipped(run, "standalone")
+    assert_reproduces(standalone, texts, rows)
+    assert "rounds its activations" in refusal(capsys, tmp_path, run, "--form", "transformers")
 
 
 def test_an_interval_detector_agrees_with_its_run(detect_run, shipped):

@@ -45,7 +45,7 @@ def assert_shows_texts(html, detect_run):
     assert not {"script", "img", "link"} & set(parsed.tags)
     assert all(text in parsed.text for text in TEXTS)
     assert parsed.marked == [TEXTS[0][start:end] for start, end in first.ai_char_intervals] != []
-    assert "Machine writing in 3 texts" in parsed.text and "flags at most" in parsed.text
+    assert "Verdicts on 3 texts" in parsed.text and "flags at most" in parsed.text
 
 
 def test_the_page_marks_passages_and_keeps_texts_as_text(page, detect_run):

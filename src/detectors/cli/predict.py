@@ -58,7 +58,7 @@ def main(argv: list[str]) -> int:
     summary = ", ".join(f"{counts[label]:,} {label}" for label in _COLOURS if counts[label])
     where = f" on {team.size} processes" * (team.size > 1) + f" into {output}" * bool(output)
     log.info("Scored%s: %s. %s", where, summary, error_rate(job.calibration))
-    return int(counts["error"] > 0)
+    return int(team.is_main and counts["error"] > 0)  # a launcher stops every process once one has failed
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

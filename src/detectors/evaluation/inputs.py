@@ -74,7 +74,7 @@ def read_inputs(config: EvaluateConfig) -> Inputs:
     colours = choose_columns("map.by", config.map.by, USUAL_COLOURS, records)
     for name in config.compare:
         if name not in saved:
-            from detectors.exports.folder import Export
+            from detectors.inference.export import Export
 
             Export.open(name)
     return Inputs(config, records, dataset.left_out, saved, slices, colours)

@@ -1,1 +1,1 @@
-"""The stored form of a detector: safetensors and plain JSON."""
+"""Writing a detector in each of its forms, and converting published ones."""

@@ -158,6 +158,8 @@ def _limits(manifest: Manifest, calibration: Calibration) -> Iterator[str]:
         "A false-positive rate holds only for texts like those it was measured on. Other subjects, languages and "
         "writers, such as learners of a language, may be flagged more often. Run `detectors calibrate` on your own."
     )
+    if "imported_from" in manifest.provenance:
+        yield "The score is the published model's own. It ranks texts, and is not a calibrated probability."
     yield "A score assumes the share of machine texts that the data had. Where they are rare, many flags are false."
     yield "`human` means too little evidence. Paraphrase, human editing and newer generators lower what is found."
     yield (

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -52,19 +53,9 @@ def convert(
         _FOREIGN[form].check(export)
     pretrained = _base(export, run, base) if form == "adapter" else None
 
-    if export.is_checkpoint and run:
-        dataset = run.dataset(data)
-        detector = Detector.from_export(export, device)
-        run.conclude(detector, dataset)
-        facts = {"calibration": detector.calibration, "provenance": detector.provenance, "seen": detector.seen}
-        del detector
-    else:
-        facts = {}
-    export = replace(
-        export, manifest=replace(export.manifest, heads={name: export.manifest.heads[name] for name in kept})
-    )
-    detector = replace(Detector.from_export(export, "cpu", "fp32"), **facts)  # type: ignore[arg-type]
-
+    learned = run.conclude(export, data, device) if run and export.is_checkpoint else {}
+    smaller = replace(export, manifest=replace(export.manifest, heads=kept))
+    detector = replace(Detector.from_export(smaller, "cpu", "fp32"), **learned)
     with new_folder(target) as folder:
         if form in _FOREIGN:
             return _FOREIGN[form].write(detector, folder)
@@ -74,18 +65,18 @@ def convert(
             _write_adapter(detector, folder, pretrained, export.manifest.bundled)
         else:
             _write_standalone(detector, folder)
-        del detector
+        del detector  # so that two copies of a large encoder are not held
         reloaded = Detector.from_export(Export.open(folder), "cpu", "fp32")
         return require_agreement(form, expected, probabilities(reloaded, texts))
 
 
-def _kept(export: Export, heads: Sequence[str]) -> list[str]:
+def _kept(export: Export, heads: Sequence[str]) -> dict[str, Any]:
     manifest = export.manifest
     for name in heads:
         require_choice("--heads", name, manifest.heads)
     if heads and manifest.main not in heads:
         raise InputError(f"--heads {' '.join(heads)} leaves out the main head, '{manifest.main}'.")
-    return [name for name in manifest.heads if not heads or name in heads]
+    return {name: head for name, head in manifest.heads.items() if not heads or name in heads}
 
 
 def _base(export: Export, run: Run | None, given: str | None) -> Source:

@@ -40,7 +40,7 @@ def import_checkpoint(source: str, target: Path, revision: str | None, tokenizer
     require_unused(target, "Choose another --output.")
     published, settings, shards = _open(source, revision)
     name = published.resolve().name if Path(source).expanduser().is_dir() else source
-    own = any((published / file).is_file() for file in ("tokenizer.json", "tokenizer.model"))
+    own = (published / "tokenizer.json").is_file()
     known = {item.name for item in fields(transformers.MistralConfig)} - {"architectures", "id2label", "label2id"}
     architecture = {key: value for key, value in settings.items() if key in (*known, "rope_theta", "torch_dtype")}
     with new_folder(target) as folder:
@@ -63,7 +63,7 @@ def import_checkpoint(source: str, target: Path, revision: str | None, tokenizer
 
 def _open(source: str, revision: str | None) -> tuple[Path, dict[str, Any], list[Path]]:
     for pattern in ("model*.safetensors", "pytorch_model*.bin"):
-        folder = locate(source, revision, ["*.json", "tokenizer.model", pattern])
+        folder = locate(source, revision, ["*.json", pattern])
         if shards := sorted(folder.glob(pattern)):
             break
     else:

@@ -3,8 +3,6 @@
 from typing import Any, cast
 
 import torch
-from peft.tuners.lora import LoraLayer
-from peft.utils.integrations import dequantize_module_weight
 from torch import nn
 
 from detectors.encoder.module import Encoder
@@ -18,6 +16,9 @@ def merged(encoder: Encoder) -> Any:
     An adapter that was trained over quantised weights has learned their rounding, so it is added to those weights,
     expanded. Added to the unrounded base it would make another model, and rounded again it would be lost.
     """
+    from peft.tuners.lora import LoraLayer  # slow to import, and an untuned encoder is copied as it is
+    from peft.utils.integrations import dequantize_module_weight
+
     body = encoder.loaded()
     plain = encoder.source.load(torch.device("cpu"), "auto", quantize=False)
     weights = {name: weight for name, weight in named_weights(body).items() if not is_adapter(name)}

@@ -23,7 +23,7 @@ from detectors.inference.export import Export
 
 _TANH_POOLED = ("bert", "roberta", "xlm-roberta", "camembert", "mpnet")
 _DEBERTA = ("deberta", "deberta-v2")
-_CAUSAL = ("mistral", "mixtral", "llama", "gemma", "gemma2", "qwen2", "qwen3", "phi3", "gpt2", "gpt_neox")
+_CAUSAL = ("mistral", "mixtral", "llama", "gemma", "gemma2", "qwen3", "phi3", "gpt2", "gpt_neox")
 _DEBERTA_ACTIVATIONS = {"linear": "linear", "dense_tanh": "tanh", "mlp": "gelu"}
 _OTHERWISE = "The forms standalone and onnx take any head."
 

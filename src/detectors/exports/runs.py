@@ -1,6 +1,7 @@
 """What the folder of a training run knows about the checkpoints and the export in it."""
 
 import json
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,11 +13,13 @@ from detectors.data.config import DataConfig
 from detectors.data.dataset import Dataset, load_dataset
 from detectors.errors import InputError
 from detectors.inference.detector import Detector
-from detectors.inference.export import MANIFEST, Export
+from detectors.inference.export import Export
 from detectors.inference.fitting import fit_calibration, long_documents
 from detectors.inference.recalibration import find_with_progress
 from detectors.records import text_digest
 from detectors.settings import strict
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Run:
             return None
         return cls(folder, yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
 
-    def dataset(self, path: str | None) -> Dataset:
+    def _dataset(self, path: str | None) -> Dataset:
         """The rows that the run read. `path` says where they are now."""
         config = strict(DataConfig, self.config["data"], "data")
         remedy = "Say where the run's data are with --data, or use `detectors calibrate CHECKPOINT HUMAN_TEXTS`."
@@ -44,8 +47,10 @@ class Run:
             raise InputError(f"The data at {path or config.path} are not those that {self.folder} read. {remedy}")
         return dataset
 
-    def conclude(self, detector: Detector, dataset: Dataset) -> None:
-        """Calibrate and measure a checkpoint's detector, as the run does with its best."""
+    def conclude(self, checkpoint: Export, data: str | None, device: str | None) -> dict[str, Any]:
+        """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
+        dataset = self._dataset(data)
+        detector = Detector.from_export(checkpoint, device)
         valid = dataset.splits["valid"]
         machine = [detector.is_machine(record) for record in valid]
         long = long_documents([record for record, label in zip(valid, machine, strict=True) if label is False])
@@ -57,11 +62,13 @@ class Run:
         scored = own if split == "valid" else find_with_progress(detector, records, "measuring")
         metrics = detector.measure(records, detector.judge(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
-        detector.seen = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
-        start = Path(self.config.get("init_from") or self.folder / "none")
-        inherited = (
-            Export.open(start).seen()
-            if any((start / part / MANIFEST).is_file() for part in ("", "export"))
-            else detector.seen
-        )
-        detector.seen = np.union1d(detector.seen, inherited)
+        digests = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
+        seen = np.unique(np.concatenate([digests, *self._seen_earlier()]))
+        return {"calibration": detector.calibration, "provenance": detector.provenance, "seen": seen}
+
+    def _seen_earlier(self) -> list[np.ndarray]:
+        try:
+            return [Export.open(start).seen()] if (start := self.config.get("init_from")) else []
+        except InputError as error:
+            log.warning("The export will not know which texts init_from was trained on: %s", error)
+            return []

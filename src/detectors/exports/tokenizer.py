@@ -16,7 +16,11 @@ _CODES = (range(0xD800), range(0xE000, 0x20000), range(0xE0000, 0xE1000))
 def portable_tokenizer(source: Source) -> Any:
     """It frames a text as a window is framed, and regularises blanks. It cannot restore look-alike letters."""
     original, windower = source.tokenizer, source.windower
-    backend = Tokenizer.from_str(original.backend_tokenizer.to_str())
+    definition = original.backend_tokenizer.to_str()
+    if source.config.undisguise:
+        # Mistral's marks the first word only at offset 0, where a word after stripped blanks does not lie.
+        definition = definition.replace('"prepend_scheme":"first"', '"prepend_scheme":"always"')
+    backend = Tokenizer.from_str(definition)
     backend.no_truncation()
     backend.no_padding()
     marks = {backend.id_to_token(mark): mark for mark in (*windower.opening, *windower.closing)}
@@ -56,5 +60,5 @@ def _cleaned_to(replacement: str) -> str:
 @cache
 def _cleaning() -> dict[str, str]:
     """What `clean` makes of each character. Asking it keeps the two from drifting apart."""
-    characters = [chr(code) for codes in _CODES for code in codes if not chr(code).isalnum() and chr(code) != "|"]
+    characters = [chr(code) for codes in _CODES for code in codes if chr(code) != "|"]
     return dict(zip(characters, clean(f"|{'|'.join(characters)}|").text.split("|")[1:-1], strict=True))

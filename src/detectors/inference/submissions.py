@@ -13,11 +13,11 @@ from detectors.data.names import COLLABORATIONS
 from detectors.data.problems import BadRow, brief, refusal
 from detectors.data.stream import stream_texts
 from detectors.errors import InputError
-from detectors.exports.folder import Export
 from detectors.files import atomic, require_unused
 from detectors.heads.base import head_config
 from detectors.heads.labels import LabelConfig
 from detectors.inference.detector import Detector
+from detectors.inference.export import Export
 from detectors.predictions import Prediction
 from detectors.records import Record
 

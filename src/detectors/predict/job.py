@@ -1,5 +1,6 @@
 """One `detectors predict`, from its checks to its output."""
 
+import io
 import logging
 import os
 import sys
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+
+from tqdm import tqdm
 
 from detectors.data.problems import brief
 from detectors.errors import InputError
@@ -53,6 +56,8 @@ class Job:
         """Score to standard output. Returns how many rows got each label, or `error`."""
         self.team.together(lambda: self._survey)
         counts: Counter[str] = Counter()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
 
         def entries() -> Iterator[Entry]:
             for scored in self._rounds(0):
@@ -92,7 +97,8 @@ class Job:
     def _survey(self) -> Survey:
         """A first pass, which refuses a file that cannot be read before any weights load."""
         survey, column, ungrouped = Survey(self.calibration.group_column), self.calibration.group_column, 0
-        for row in map(survey.add, self._rows()):
+        rows = tqdm(self._rows(), "reading", unit=" rows", delay=2, leave=False, disable=not self.team.is_main)
+        for row in map(survey.add, rows):
             ungrouped += isinstance(row, Record) and str(row.fields.get(column or "")) not in self.calibration.groups
         if not survey.rows:
             raise InputError("The input holds no texts.")

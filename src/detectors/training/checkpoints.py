@@ -10,10 +10,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from detectors.errors import InputError
-from detectors.exports.folder import Export
 from detectors.exports.writing import describe, write_weights
 from detectors.files import PARTIAL_PREFIX, atomic, remove, write_json
 from detectors.inference.detector import Detector
+from detectors.inference.export import Export
 from detectors.settings import strict
 
 _PROGRESS = "progress.json"

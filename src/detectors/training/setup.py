@@ -16,10 +16,10 @@ from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
 from detectors.errors import InputError
 from detectors.evaluation.attacks import augment
-from detectors.exports.folder import Export
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
 from detectors.inference.detector import Detector
+from detectors.inference.export import Export
 from detectors.inference.findings import find
 from detectors.inference.fitting import long_documents
 from detectors.model import Model, build_heads

@@ -1,1 +1,0 @@
-from detectors.inference.export import *  # noqa: F403
