@@ -12,8 +12,8 @@ from detectors.corpus.language import identify
 from detectors.corpus.rows import Rejected, Row
 from detectors.corpus.sentences import count_words, cut_near
 from detectors.data.config import DataConfig
+from detectors.data.dataset import skipped_rows
 from detectors.data.names import SPLITS, spell
-from detectors.data.problems import refusal
 from detectors.data.selection import Filters as Selection
 from detectors.data.source import read_sources
 from detectors.records import Record, text_digest
@@ -27,11 +27,8 @@ _LONG_WORD = 20
 def read_records(config: DataConfig) -> list[Record]:
     """The rows of every split."""
     sources = read_sources(config, SPLITS)
-    for name, settings in config.sources().items():
-        if sources[name].bad and not settings.skips_invalid:
-            raise refusal(sources[name].bad)
-        for row in sources[name].bad:
-            log.warning("Left out %s: %s", row.origin, row.message)
+    for row in skipped_rows(sources, config):
+        log.warning("Left out %s: %s", row.origin, row.message)
     records = [record for source in sources.values() for split in source.splits.values() for record in split]
     return Selection(config, {"test": records}).apply("test", records)
 

@@ -40,7 +40,7 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
     configs = config.sources()
     several = len(configs) > 1
     sources = read_sources(config, list(wanted.values()))
-    left_out = [_entry(row, row.message) for row in _skipped(sources, config)]
+    left_out = [_entry(row, row.message) for row in skipped_rows(sources, config)]
     rows = combine(sources, config, whole_as=wanted[splits[0]] if len(wanted) == 1 and not training else None)
     for name, source in sources.items():
         if several and not any(source.splits.values()):
@@ -80,7 +80,7 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
     return Dataset(kept, _fingerprint(kept), provenance, left_out, {name: one.weight for name, one in configs.items()})
 
 
-def _skipped(sources: dict[str, Source], config: DataConfig) -> list[BadRow]:
+def skipped_rows(sources: dict[str, Source], config: DataConfig) -> list[BadRow]:
     """The invalid rows, if they may be left out."""
     if refused := [row for name, one in config.sources().items() if not one.skips_invalid for row in sources[name].bad]:
         raise refusal(refused)
