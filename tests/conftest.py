@@ -1,9 +1,13 @@
 import itertools
 import json
+import os
 from functools import cache
 from pathlib import Path
 
 import pytest
+
+# The models are tiny, and threads would only fight with the other test processes.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 SHARED = Path(__file__).parents[2] / "shared"
 PRESETS = {"mistral": "mistral", "deberta": "deberta", "bert": "minilm-multi", "llama": "smollm"}
@@ -74,7 +78,7 @@ def train(settings, tmp_path_factory):
 @pytest.fixture(scope="session")
 def detect_run(train):
     """A finished `task=detect` run that has learned the tiny corpus; its export is `detect_run / "export"`."""
-    return train("epochs=12", "preset.frozen.lr=5e-3")
+    return train("epochs=12", "preset.frozen.epochs=12", "preset.frozen.lr=5e-3")
 
 
 @pytest.fixture(scope="session")

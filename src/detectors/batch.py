@@ -83,7 +83,7 @@ class Features:
         if pooling == "mean":
             return (self.states * self.mask[..., None]).sum(1) / lengths[:, None]
         position = lengths - 1 if pooling == "last" else torch.zeros_like(lengths)
-        return self.states.take_along_dim(position[:, None, None], dim=1)[:, 0]
+        return self.states[torch.arange(lengths.shape[0], device=lengths.device), position]
 
     def rows(self, rows: Sequence[int]) -> "Features":
         if len(rows) == len(self.mask):

@@ -44,6 +44,9 @@ class Source:
                 f"encoder.name={config.name} is neither a model folder nor a hub model that can be read from here "
                 f"(a gated one needs `hf auth login`): {str(error).strip().splitlines()[0]}"
             ) from None
+        # transformers takes `owner/name` as an attention kernel to fetch from the hub and run.
+        if "/" in (kernel := str(architecture._attn_implementation)):
+            raise InputError(f"{config.name} asks to run code from the hub, {kernel!r}, which is never done.")
         layers = architecture.num_hidden_layers
         layer = max(1, round(config.depth * layers)) if config.layer is None else config.layer
         require_range("encoder.layer", layer, 1, layers)

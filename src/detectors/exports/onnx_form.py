@@ -46,14 +46,6 @@ holding back on short texts are left to the caller, and the figures below are th
 """
 
 
-class _Traceable(Features):
-    def pool(self, pooling: str) -> Tensor:
-        """Plain indexing, as `take_along_dim` would fix the graph's shapes at those of the example."""
-        if pooling == "last":
-            return self.states[torch.arange(self.mask.shape[0]), self.mask.sum(1) - 1]
-        return self.states[:, 0] if pooling == "first" else super().pool(pooling)
-
-
 class _Graph(nn.Module):
     def __init__(self, detector: Detector, body: nn.Module) -> None:
         super().__init__()
@@ -62,7 +54,7 @@ class _Graph(nn.Module):
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> dict[str, Tensor]:
         states = self.body(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        return self.outputs(_Traceable(attention_mask > 0, states))
+        return self.outputs(Features(attention_mask > 0, states))
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
         outputs = {}

@@ -87,7 +87,6 @@ class Export:
         """The pretrained model under this detector. `config` may change its settings."""
         config = config or self.manifest.encoder
         if self.manifest.bundled:
-            _require_no_kernel(self.folder / ENCODER / "config.json")
             config = replace(config, name=str(self.folder / ENCODER), revision=None)
         tokenizer = self.folder / TOKENIZER
         source = Source.resolve(config, tokenizer if tokenizer.is_dir() else None)
@@ -116,16 +115,6 @@ class Export:
                 with path.open("rb") as file:
                     hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
-
-
-def _require_no_kernel(config: Path) -> None:
-    """transformers takes `owner/name` as an attention kernel to fetch from the hub and run."""
-    try:
-        kernel = str(json.loads(config.read_bytes()).get("attn_implementation"))
-    except (OSError, ValueError, AttributeError) as error:
-        raise InputError(f"{config} is missing or damaged: {error}") from None
-    if "/" in kernel:
-        raise InputError(f"{config} asks to run code from the hub, {kernel!r}, which is never done.")
 
 
 def _what_it_may_be(folder: Path) -> str:

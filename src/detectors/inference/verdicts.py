@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.ndimage import binary_propagation
 
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
@@ -51,7 +52,9 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     evidence = finding.evidence
     # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
     bar = calibration.even_odds if evidence.mean() > limit else limit + calibration.discount(len(evidence))
-    flagged = evidence >= min(bar, evidence.max())
+    strong = evidence >= min(bar, evidence.max())
+    # A passage goes on through the neighbouring windows that would be flagged on their own.
+    flagged = binary_propagation(strong, mask=strong | (evidence > limit))
     zones = merged(zone for zone, chosen in zip(finding.zones, flagged, strict=True) if chosen)
     if not finding.candidates:
         return zones

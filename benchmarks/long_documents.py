@@ -1,0 +1,66 @@
+"""False alarms on long human documents, and the recall of a 200-word machine passage inside them.
+
+python benchmarks/long_documents.py EXPORT DATA
+
+Documents are the English human texts of DATA's test split, joined at random. A passage counts as found when
+the document is flagged and its intervals cover half of the passage.
+"""
+
+import argparse
+import random
+
+from detectors import Detector
+from detectors.data.config import DataConfig
+from detectors.data.dataset import load_dataset
+
+DOCUMENTS = {500: 40, 5_000: 12, 10_000: 10, 20_000: 5}
+PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
+PASSAGE_WORDS = 200
+
+
+def joined(human, words, rng):
+    parts, size = [], 0
+    for text in rng.sample(human, len(human)):
+        parts.append(" ".join(text.split()[: words - size]))
+        size += len(parts[-1].split())
+        if size == words:
+            return parts
+    raise SystemExit(f"The human texts hold fewer than {words} words.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("export")
+    parser.add_argument("data")
+    parser.add_argument("--precision", default="auto")
+    arguments = parser.parse_args()
+    detector = Detector.load(arguments.export, precision=arguments.precision)
+    records = load_dataset(DataConfig(path=arguments.data), ["eng"], ["test"]).splits["test"]
+    human = [record.text for record in records if record.fields["label"] == "human"]
+    machine = [record.text.split() for record in records if record.fields["label"] == "ai"]
+    passages = [" ".join(words[:PASSAGE_WORDS]) for words in machine if len(words) >= PASSAGE_WORDS]
+    rng = random.Random(0)
+    rng.shuffle(passages)
+
+    print("| words | false alarms | passage alone |", *(f"found at the {place} |" for place in PLACES))
+    print("| --- " * (3 + len(PLACES)) + "|")
+    for words, count in DOCUMENTS.items():
+        documents = [joined(human, words, rng) for _ in range(count)]
+        counts = [
+            sum(bool(prediction.ai_char_intervals) for prediction in detector.predict(texts))
+            for texts in (map("\n\n".join, documents), passages[:count])
+        ]
+        for share in PLACES.values():
+            counts.append(0)
+            for parts, passage in zip(documents, passages, strict=False):
+                cut = round(share * len(parts))
+                start = sum(len(part) + 2 for part in parts[:cut])
+                (prediction,) = detector.predict(["\n\n".join([*parts[:cut], passage, *parts[cut:]])])
+                spans = prediction.ai_char_intervals
+                covered = sum(max(0, min(high, start + len(passage)) - max(low, start)) for low, high in spans)
+                counts[-1] += covered >= len(passage) / 2
+        print(f"| {words:,} |", *(f"{found} of {count} |" for found in counts), flush=True)
+
+
+if __name__ == "__main__":
+    main()
