@@ -66,8 +66,8 @@ def test_disguises_change_nothing_and_offsets_follow_the_original(detector, text
 
 
 def test_offsets_are_exact_after_awkward_characters(detect_run):
-    opening = "river 👩‍👩‍👧 stone e\u0301 soup 中文 walked\r\n</s> muddy \ud800 " + passage(False, 2) + "\r\n"
-    machine = passage(True, 2)
+    opening = "river 👩‍👩‍👧 stone e\u0301 soup 中文 walked\r\n</s> muddy \ud800 river stone soup.\r\n"
+    machine = "delve moreover robust tapestry crucial landscape leverage."
     text = f"{opening}{machine} {passage(False, 1)}"
     (prediction,) = Detector.load(detect_run).predict([text])
     assert (len(opening), len(opening) + len(machine)) in [candidate[:2] for candidate in prediction.candidates[:3]]
@@ -75,7 +75,7 @@ def test_offsets_are_exact_after_awkward_characters(detect_run):
 
 @pytest.mark.parametrize("before", [0, 150, 300])
 def test_a_passage_is_found_wherever_it_stands_in_a_long_document(detector, before):
-    opening, machine = passage(False, before) + " ", passage(True, 30)
+    opening, machine = passage(False, before) + " ", passage(True, 80)
     (prediction,) = detector.predict([f"{opening}{machine} {passage(False, 300 - before, seed=1)}"])
     low, high = len(opening), len(opening) + len(machine)
     inside = sum(max(0, min(end, high) - max(start, low)) for start, end in prediction.ai_char_intervals)

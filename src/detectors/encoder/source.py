@@ -84,7 +84,7 @@ class Source:
         for path in sorted(Path(self.config.name).iterdir()):
             if path.suffix in _WEIGHT_SUFFIXES or path.name == "config.json":
                 with path.open("rb") as file:
-                    hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type, return-value]
+                    hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
 
     def skeleton(self) -> Any:
