@@ -30,7 +30,7 @@ def roc(systems: Sequence[System]) -> Markup:
                 false_rate, true_rate, _ = roc_curve(machine, system.scores, drop_intermediate=False)
                 reached = true_rate[np.searchsorted(false_rate, grid * (1 + 1e-9), side="right") - 1]
                 handles += axes.plot(grid, reached, linewidth=1.1 if system.answers.baseline else 2.2)
-                names.append(system.answers.name)
+                names.append("this detector" if system is systems[0] else system.answers.name)
         main = systems[0]
         if main.answers.decides:
             rate = main.flagged[~machine].mean()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from detectors.evaluation.results import Results
-from detectors.evaluation.rows import MISSING
+from detectors.evaluation.rows import CROSS, MISSING
 from detectors.evaluation.slices import Slice
 from detectors.evaluation.wording import TITLES, WEAK_AUROC, column_title, figure, language_title, with_bounds
 from detectors.metrics.bootstrap import MIN_HUMAN_TEXTS, Estimate
@@ -90,8 +90,12 @@ def _slices(results: Results) -> list[Slice]:
 
 
 def _listed(slices: list[Slice], metric: str) -> str:
-    named = [f"{column_title(one.column)} {one.value} ({figure(metric, one.metrics[metric].value)})" for one in slices]
+    named = [f"{_name(one)} ({figure(metric, one.metrics[metric].value)})" for one in slices]
     return "; ".join(named[:_NAMED]) + (f"; and {len(named) - _NAMED} more" if len(named) > _NAMED else "")
+
+
+def _name(one: Slice) -> str:
+    return one.value if CROSS in one.column else f"{column_title(one.column)} {one.value}"
 
 
 def _below(estimate: Estimate, level: float) -> bool:

@@ -22,7 +22,13 @@ TITLES = {
 MATCHES = {"lang+data_type": "", "lang": ", any domain", "nothing": ", any language"}
 WEAK_AUROC = 0.75
 _RATES = ("tpr_at_1_fpr", "true_positive_rate", "false_positive_rate", "accuracy")
-_COLUMNS = {"lang": "language", "data_type": "domain", "model": "generator", "prompt_type": "prompt type"}
+_COLUMNS = {
+    "lang": "language",
+    "data_type": "domain",
+    "model": "generator",
+    "prompt_type": "prompt type",
+    "words": "length in words",
+}
 _LANGUAGES = {"eng": "English", "ru": "Russian"}
 
 
