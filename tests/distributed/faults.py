@@ -44,15 +44,22 @@ def sleep_at(targets, seconds, rank):
 
 
 def kill_after(cpu_seconds, victim, rank):
-    """Timed by the CPU, so that a busy machine does not move the moment."""
+    """Counted from the run's first write, and by the CPU, so that a busy machine does not move the moment."""
     if rank == victim:
         signal.signal(signal.SIGPROF, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
-        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        _before_call(
+            "detectors.training.run:require_visible", 1, lambda: signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        )
 
 
-def note_cpu_time_at_export(path, rank):
+def note_cpu_seconds(path, rank):
+    """From the run's first write to its last validation."""
     if rank == 0:
-        _before_call("detectors.training.run:write_export", 1, lambda: path.write_text(str(time.process_time())))
+        began = []
+        _before_call("detectors.training.run:require_visible", 1, lambda: began.append(time.process_time()))
+        _before_call(
+            "detectors.training.run:_conclude", 1, lambda: path.write_text(str(time.process_time() - began[0]))
+        )
 
 
 def fill_disk_at(target, number, rank):

@@ -23,7 +23,18 @@ def setup(settings):
 def feed(setup, phase, rank=0, size=1, weights=None):
     model = setup.detector.model
     rows = setup.texts["train"] if phase.crop else setup.training_windows
-    return Feed(phase, (0, 0), rows, weights or {}, model.heads, model.encoder.source.windower, None, 128, rank, size)
+    return Feed(
+        phase,
+        (0, 0),
+        rows,
+        weights or setup.dataset.weights,
+        model.heads,
+        model.encoder.source.windower,
+        None,
+        128,
+        rank,
+        size,
+    )
 
 
 @hypothesis_settings(derandomize=True, max_examples=60, deadline=None)

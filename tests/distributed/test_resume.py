@@ -99,7 +99,7 @@ def test_kill_9_at_twenty_moments(settings, tmp_path):
 
     seconds = {}
     for size in (1, 2):
-        fork(size, given(f"whole{size}"), partial(faults.note_cpu_time_at_export, tmp_path / "time")).succeeded()
+        fork(size, given(f"whole{size}"), partial(faults.note_cpu_seconds, tmp_path / "time")).succeeded()
         seconds[size] = float((tmp_path / "time").read_text())
     inside_writes = [
         (2, "numpy:save", 1, "c{}/features/*/.partial-*"),
@@ -116,7 +116,7 @@ def test_kill_9_at_twenty_moments(settings, tmp_path):
     rng = random.Random(0)
     for size in [1] * 15 + [2] * 5:
         kills.append(
-            (size, partial(faults.kill_after, rng.uniform(0.02, 0.75) * seconds[size], rng.randrange(size)), "")
+            (size, partial(faults.kill_after, rng.uniform(0.01, 0.85) * seconds[size], rng.randrange(size)), "")
         )
 
     resumed_from = []

@@ -88,7 +88,7 @@ def test_trials_with_different_metrics_are_ranked_apart(sweep, results):
 def test_a_search_stops_poor_trials_early(sweep, results, tmp_path, parallel):
     rates = "preset.frozen.lr=tag(log,interval(1e-6,1e-2))"
     given = ["phases=frozen", "max_steps=null", "epochs=4", "heads.authorship.pooling=mean", rates]
-    given += ["data.max_rows={}", "sweep.trials=9", f"sweep.parallel={parallel}"]
+    given += ["monitor=[authorship.macro_f1]", "data.max_rows={}", "sweep.trials=9", f"sweep.parallel={parallel}"]
     fork(2, sweep(*given, task="classify")).succeeded()
     trials = results()["trials"]
     pruned = [trial for trial in trials if trial["state"] == "pruned"]
@@ -107,6 +107,7 @@ def test_under_the_launcher_each_process_takes_its_own_trials_from_one_cache(swe
         run = tmp_path / "sweep" / number
         assert (facts(run)["world_size"], facts(run)["encoded_tokens"]) == (1, 0)
         assert "epoch 1" in (run / "train.log").read_text()
+        assert Detector.load(run / "export").predict(["the river"])
     single = train(*FEW, f"{QUERIES}=6", f"cache.dir={tmp_path}/other")
     assert results()["encoded_tokens"] == facts(single)["encoded_tokens"]
     assert distance(single, tmp_path / "sweep" / "3") < 1e-5
