@@ -6,4 +6,5 @@ defaults:
 encoder:
   name: microsoft/mdeberta-v3-base
 preset:
+  name: mdeberta
   multilingual: null

@@ -6,3 +6,5 @@ defaults:
 encoder:
   quantization: 4bit
 micro_tokens: 4096
+preset:
+  name: mistral-4bit

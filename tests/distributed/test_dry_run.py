@@ -64,7 +64,7 @@ def test_all_of_mistral_needs_fsdp_and_then_fits(shapes, monkeypatch):
     assert needs.held(8) == (16 / 8 + 4) * MISTRAL_PARAMETERS
     print(f"full: {needs.held() / 1e9:.1f} GB, {needs.held(8) / 1e9:.1f} sharded, + {needs.activations / 1e9:.1f}")
     assert needs.held(8) + needs.activations < 0.9 * CARD
-    monkeypatch.setattr(budget, "device_memory", lambda device: CARD)
+    monkeypatch.setattr("detectors.encoder.memory.device_memory", lambda device: CARD)
     budget.require_memory(config, [needs], torch.device("cuda"), shards=8)
     with pytest.raises(InputError, match=r"needs 114 GB.*FSDP"):
         budget.require_memory(config, [needs], torch.device("cuda"), shards=1)

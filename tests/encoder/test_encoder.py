@@ -1,3 +1,6 @@
+import shutil
+
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -96,3 +99,23 @@ def test_precision_follows_the_hardware(monkeypatch, features, dtype):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     assert fast_dtype(CPU) == dtype
     assert Precision.choose("auto", CPU) == Precision(torch.float32, dtype)
+
+
+def test_a_tokenizer_that_comes_as_a_sentencepiece_model_as_debertas_does(encoders, tmp_path):
+    import sentencepiece
+
+    shutil.copy(encoders("deberta") / "config.json", tmp_path)
+    names = {"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}
+    ids = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXTS),
+        model_prefix=tmp_path / "spm",
+        vocab_size=35,
+        hard_vocab_limit=False,
+        **names,
+        **ids,
+    )
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false, "vocab_type": "spm"}')
+    _, (window, _) = make(tmp_path)
+    assert (window.ids[0], window.ids[-1]) == (1, 2)
+    assert window.to_characters(window.to_tokens(np.array([[6, 11]]))).tolist() == [[6, 11]]

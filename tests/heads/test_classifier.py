@@ -56,7 +56,7 @@ def test_labels_come_from_patterns_and_subsets():
 
 
 def test_classes_and_balanced_weights_come_from_train():
-    config = Classifier.fit_config("test", ClassifierConfig(balanced=True), {"train": rows("y", "x", "y", "y")})
+    config = Classifier.fit_config("test", ClassifierConfig(balanced=True), {"train": rows("y", "x", "y", "y")}, False)
     assert list(config.classes) == ["x", "y"]
     assert config.class_weights == pytest.approx({"x": 2.0, "y": 2 / 3})
 

@@ -34,6 +34,7 @@ def refusal(settings, tmp_path, capsys, monkeypatch):
         ("detect", "heads.intervals.num_querys=3", "'heads.intervals.num_querys'. Did you mean 'num_queries'?"),
         ("detect", "heads.interval.num_queries=3", "heads.interval."),
         ("detect", "heads.intervals.num_queries=0", "num_queries=0"),
+        ("detect", "preset.decoder.num_querys=3", "num_querys"),
         ("detect", "phases.0.epochz=1", "epochz"),
         ("detect", "phases.3.lr=1", "phases.3.lr"),
         ("detect", "seed=abc", "abc"),
@@ -108,3 +109,15 @@ def test_a_7b_encoder_on_a_small_machine(refusal, monkeypatch):
 def test_defaults(overrides, name, trains):
     config = load_config(overrides.split())
     assert (config.encoder.name, [phase.train for phase in config.phases]) == (name, trains)
+
+
+def test_first_token_pooling_on_a_causal_encoder(refusal):
+    assert "pooling=first" in refusal("heads.authorship.pooling=first", task="classify", encoder="llama")
+
+
+def test_a_head_from_an_export_keeps_its_meaning(classify_run, refusal):
+    assert "pooling first" in refusal(f"init_from={classify_run}", "heads.authorship.pooling=mean", task="classify")
+
+
+def test_an_export_brings_its_preset(classify_run):
+    assert load_config(["task=classify", f"init_from={classify_run}"]).preset.name == "minilm-multi"

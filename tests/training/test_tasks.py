@@ -1,6 +1,7 @@
 """Every task and experiment trains, and its export gives what training measured."""
 
 import pytest
+import tiny
 
 from detectors import Detector
 
@@ -55,3 +56,19 @@ def test_joint_gives_verdict_intervals_and_domain_in_one_pass(train):
     assert prediction.candidates
     assert set(prediction.heads["domain"]) == {"news", "story"}
     assert prediction.heads["authorship"]["human"] == pytest.approx(1 - prediction.score)
+
+
+def test_repeated_and_trained_on_texts_do_not_tighten_the_bound(train, corpus, tmp_path, read_json):
+    rows = {split: read_json(corpus / f"classify/{split}.jsonl") for split in ("train", "valid")}
+    padding = [row | {"id": f"again-{row['id']}"} for row in rows["valid"] + rows["train"]]
+    tiny.write_rows(tmp_path / "train.jsonl", rows["train"])
+    tiny.write_rows(tmp_path / "valid.jsonl", rows["valid"] + padding)
+    run = train(f"data.path={tmp_path}", "data.leaks=keep", "phases=frozen", "epochs=1", task="classify")
+    assert Detector.load(run).calibration.overall.human_texts == sum(row["label"] == "human" for row in rows["valid"])
+
+
+def test_a_preset_for_a_large_corpus_still_trains_on_a_small_one(train, read_json):
+    run = train("preset.tuned.batch_tokens=65536", "preset.tuned.warmup_steps=100", "tracking.every=1", task="classify")
+    rates = [row["lr/heads"] for row in read_json(run / "log.jsonl") if "lr/heads" in row]
+    assert len(rates) > 4
+    assert max(rates) > 0.7e-3

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +21,9 @@ from detectors.encoder.config import EncoderConfig
 from detectors.errors import InputError
 from detectors.settings import require_range
 from detectors.text.windows import Windower
+
+# On import it advises trusting remote code, for a kernel that `load` turns off anyway.
+logging.getLogger("bitsandbytes.backends.cpu").setLevel(logging.ERROR)
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 
@@ -70,6 +74,10 @@ class Source:
     @property
     def is_local(self) -> bool:
         return self.config.revision is None
+
+    @cached_property
+    def is_causal(self) -> bool:
+        return any(getattr(module, "is_causal", False) is True for module in self.skeleton().modules())
 
     @cached_property
     def windower(self) -> Windower:
@@ -152,8 +160,8 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def _pinned(config: EncoderConfig) -> EncoderConfig:
-    if Path(config.name).is_dir():
-        return replace(config, name=str(Path(config.name).resolve()), revision=None)
+    if (folder := Path(config.name).expanduser()).is_dir():
+        return replace(config, name=str(folder.resolve()), revision=None)
     # The hub's cache keeps each file in a folder named after its commit.
     return replace(
         config, revision=Path(hf_hub_download(config.name, "config.json", revision=config.revision)).parent.name

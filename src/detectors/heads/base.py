@@ -29,6 +29,8 @@ class Head(nn.Module, ABC):
     """One task on the shared encoder. Nothing outside a head asks what kind it is."""
 
     Config: ClassVar[type[HeadConfig]] = HeadConfig
+    structure: ClassVar[Sequence[str]] = ()
+    """The settings that give its weights their meaning, and so may not change when training starts from an export."""
     needs_tokens: bool = True
     """False if `Features.pool` is all it reads, which lets the cache drop the token states."""
     monitor: str | None = None
@@ -45,8 +47,8 @@ class Head(nn.Module, ABC):
         self.config = config
 
     @classmethod
-    def fit_config(cls, name: str, config: Any, splits: Splits) -> Any:
-        """Check the data, and return the config with whatever depends on them filled in."""
+    def fit_config(cls, name: str, config: Any, splits: Splits, causal: bool) -> Any:
+        """Check the config against the data and the encoder, and return it with what depends on them filled in."""
         return config
 
     @abstractmethod

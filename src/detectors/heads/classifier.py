@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from detectors.batch import FIXED_POOLINGS, Features, Reading, Window
+from detectors.errors import InputError
 from detectors.heads.base import Head, Splits, register
 from detectors.heads.labels import LabelConfig
 from detectors.metrics.classification import class_metrics
@@ -25,6 +26,7 @@ class ClassifierConfig(LabelConfig):
     architecture: str = "linear"
     """`linear`, `dense_tanh` (GigaCheck) or `mlp` (Advacheck)."""
     pooling: str = "mean"
+    """`first`, `last`, `mean` or `attention`. `auto` is `last` for a causal encoder and else `first`."""
     hidden: list[int] = field(default_factory=lambda: [512, 256])
     """The widths of an `mlp`'s layers."""
     dropout: float = 0.1
@@ -41,6 +43,7 @@ class ClassifierConfig(LabelConfig):
 class Classifier(Head):
     Config = ClassifierConfig
     config: ClassifierConfig
+    structure = ("architecture", "pooling", "classes")
 
     def __init__(self, name: str, config: ClassifierConfig, width: int) -> None:
         super().__init__(name, config, width)
@@ -60,7 +63,11 @@ class Classifier(Head):
         self._class_of = cache(config.class_of)
 
     @classmethod
-    def fit_config(cls, name: str, config: ClassifierConfig, splits: Splits) -> ClassifierConfig:
+    def fit_config(cls, name: str, config: ClassifierConfig, splits: Splits, causal: bool) -> ClassifierConfig:
+        if config.pooling == "auto":
+            config = replace(config, pooling="last" if causal else "first")
+        if causal and config.pooling == "first":
+            raise InputError(f"heads.{name}.pooling=first: a causal encoder's first token sees no text. Use last.")
         config, counts = config.fitted(name, splits)
         for label, weight in config.class_weights.items():
             require_choice(f"heads.{name}.class_weights", label, config.classes)

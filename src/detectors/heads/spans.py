@@ -21,6 +21,7 @@ _AT_LEAST_ONE = ("width", "attention_heads", "feedforward", "decoder_layers", "n
 
 class SpanHead(Head):
     monitor = "map50_95"
+    structure = ("attention_heads", "coordinates", "temperature")
 
     def __init__(self, name: str, config: Any, width: int) -> None:
         super().__init__(name, config, width)
@@ -35,7 +36,7 @@ class SpanHead(Head):
             )
 
     @classmethod
-    def fit_config(cls, name: str, config: Any, splits: Splits) -> Any:
+    def fit_config(cls, name: str, config: Any, splits: Splits, causal: bool) -> Any:
         for split in ("train", "valid"):
             if not any(record.spans for record in splits[split]):
                 raise InputError(

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from detectors.data.config import MAX_CHARACTERS
 from detectors.data.names import language
+from detectors.encoder.memory import frozen_bytes, require_room
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
@@ -68,6 +69,11 @@ class Detector:
     def from_export(cls, export: Export, device: str | torch.device | None = None, precision: str = "auto") -> Self:
         device, calibration = _device(device), export.calibration
         encoder = Encoder(export.source(), device, Precision.choose(precision, device))
+        source, dtype = encoder.source, encoder.precision.exact
+        weights = source.skeleton().named_parameters()
+        needed = sum(weight.numel() * frozen_bytes(name, source.config, dtype) for name, weight in weights)
+        remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""
+        require_room(needed, source.config, device, remedy)
         with torch.random.fork_rng([]):
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
             try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectors.batch import Features, Reading, Window
+from detectors.encoder.memory import device_memory
 from detectors.inference.stitch import stitch
 from detectors.model import Model
 from detectors.predictions import Candidate
@@ -28,7 +29,12 @@ class Finding:
 
 def scoring_tokens(model: Model) -> int:
     """Tokens in a batch: a CPU is quickest while a batch fits its caches, a GPU when it is full."""
-    return 2048 if model.encoder.device.type == "cpu" else 32768
+    encoder = model.encoder
+    if encoder.device.type == "cpu":
+        return 2048
+    # A tenth of the memory, at 30 numbers for each channel of a token.
+    token_bytes = 30 * encoder.source.width * encoder.precision.exact.itemsize
+    return min(32768, device_memory(encoder.device) // 10 // token_bytes)
 
 
 def find(

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from detectors.encoder.config import EncoderConfig
+from detectors.encoder.memory import frozen_bytes, require_room
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import blocks, named_weights, unfreeze
 from detectors.errors import InputError
@@ -15,7 +15,6 @@ from detectors.settings import require_range
 from detectors.training.config import RunConfig
 from detectors.training.phase import Phase
 
-_QUANTIZED_BYTES = {"4bit": 0.57, "8bit": 1.0}  # a parameter, with its share of the scales
 _MISTRAL = "mistralai/Mistral-7B-v0.3"
 _MISTRAL_PARAMETERS = 7.11e9
 
@@ -40,14 +39,14 @@ def phase_budgets(config: RunConfig, source: Source, precision: Precision) -> li
     body, size = source.skeleton(), precision.exact.itemsize
     budgets = []
     for index, phase in enumerate(config.phases):
+        phase.check(f"phases.{index}", config.encoder.quantization)  # `init_from` may have brought a quantised one
         if phase.train == "top":
             require_range(f"phases.{index}.layers", phase.layers, 1, len(blocks(body)[1]))
         with torch.device("meta"):
             chosen = unfreeze(body, phase.train, phase.layers, config.encoder.lora)
         weights, trainable = 0.0, 0
         for name, weight in named_weights(body).items():
-            packed = _QUANTIZED_BYTES.get(config.encoder.quantization or "") if "embed" not in name else None
-            weights += weight.numel() * (4 if name in chosen else packed or size)
+            weights += weight.numel() * (4 if name in chosen else frozen_bytes(name, config.encoder, precision.exact))
             trainable += weight.numel() * (name in chosen)
         state = 4 + (2 if phase.optimizer == "adamw_8bit" else 8) + (4 if phase.average else 0)
         tokens = min(config.micro_tokens, (phase.batch_rows or 0) * source.config.window or phase.batch_tokens)
@@ -66,15 +65,11 @@ def _activations(source: Source, phase: Phase) -> float:
     return layer + layers * (2 * width if source.config.gradient_checkpointing else layer)
 
 
-def device_memory(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
-
-
 def require_known_size_fits(encoder: EncoderConfig, device: torch.device, precision: Precision) -> None:
     """The default encoder's size is known, so a small machine is told before anything is downloaded."""
     if encoder.name == _MISTRAL and encoder.layer is None:
-        size = _QUANTIZED_BYTES.get(encoder.quantization or "", precision.exact.itemsize)
-        _require(_MISTRAL_PARAMETERS * encoder.depth * size, encoder, device, "")
+        size = frozen_bytes("layers", encoder, precision.exact)
+        require_room(_MISTRAL_PARAMETERS * encoder.depth * size, encoder, device, "")
 
 
 def require_memory(config: RunConfig, budgets: Sequence[PhaseBudget], device: torch.device, shards: int) -> None:
@@ -85,15 +80,4 @@ def require_memory(config: RunConfig, budgets: Sequence[PhaseBudget], device: to
             raise InputError(f"phases.{index}.optimizer=adamw_8bit cannot be sharded by FSDP. Use adamw.")
         fsdp = ", or shard it over more GPUs with FSDP" if phase.train == "all" else ""
         remedy = f"Train less of it in phases.{index} (phases=lora){fsdp}. " if budget.training else ""
-        _require(budget.held(pieces), config.encoder, device, remedy)
-
-
-def _require(needed: float, encoder: EncoderConfig, device: torch.device, remedy: str) -> None:
-    held = device_memory(device)
-    if needed > 0.9 * held:
-        quantized_fits = device.type == "cuda" and held > 8e9 and not encoder.quantization
-        raise InputError(
-            f"{encoder.name} needs {needed / 1e9:.0f} GB, and {'the GPU' if device.type == 'cuda' else 'this machine'} "
-            f"has {held / 1e9:.0f} GB. {remedy}"
-            f"A preset that fits is encoder={'mistral-4bit' if quantized_fits else 'minilm-multi'}."
-        )
+        require_room(budget.held(pieces), config.encoder, device, remedy)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from detectors.configuration import compose_config
+from detectors.configuration import CONF, compose_config
 from detectors.data.config import DataConfig
 from detectors.encoder.config import EncoderConfig
 from detectors.errors import InputError
@@ -84,13 +84,27 @@ class TunedRecipe(Recipe):
 
 
 @dataclass
+class DecoderRecipe:
+    width: int = 256
+    attention_heads: int = 8
+    feedforward: int = 1024
+    encoder_layers: int = 3
+    decoder_layers: int = 3
+    num_queries: int = 45
+    dropout: float = 0.1
+    input_dropout: float = 0.5
+
+
+@dataclass
 class Preset:
     """What an encoder's preset offers to the configs of phases and heads, which interpolate it."""
 
     frozen: Recipe = field(default_factory=Recipe)
     tuned: TunedRecipe = field(default_factory=TunedRecipe)
-    decoder: dict[str, Any] = field(default_factory=dict)
-    classifier: dict[str, Any] = field(default_factory=dict)
+    decoder: DecoderRecipe = field(default_factory=DecoderRecipe)
+    classifier: str = "linear"
+    """The architecture of a classification head."""
+    name: str | None = None
     multilingual: str | None = None
     """The preset that stands in for this English-only one when a task chose it for other languages."""
 
@@ -126,7 +140,7 @@ class RunConfig:
     dry_run: bool = False
     demo: bool = False
     micro_tokens: int = 16384
-    """The most that one process holds at once. More in a step are accumulated."""
+    """The most that one process trains on at once. More in a step are accumulated."""
     timeout: float = 1800.0
     """Seconds that a process waits for the others' gradients."""
     cache: CacheConfig = field(default_factory=CacheConfig)
@@ -146,7 +160,11 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     values = compose_config("train", overrides, config_dir)
     chosen = any(override.startswith(("encoder=", "encoder.name=")) for override in overrides)
     substitute = values.get("preset", {}).get("multilingual")
-    if substitute and not chosen and values.get("languages") != ["eng"]:
+    if values.get("languages") == ["eng"]:
+        substitute = None
+    if values.get("init_from"):
+        substitute = _preset_of(str(values["init_from"]))
+    if substitute and not chosen:
         values = compose_config("train", [*overrides, f"encoder={substitute}"], config_dir)
     config = strict(RunConfig, values)
     _check(config)
@@ -154,6 +172,14 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
     return config
+
+
+def _preset_of(export: str) -> str | None:
+    """The packaged preset that an export was trained with, whose head sizes and rates suit its encoder."""
+    from detectors.inference.export import Export
+
+    name = Export.open(export).manifest.provenance.get("preset")
+    return name if name in [path.stem for path in (CONF / "encoder").iterdir()] else None
 
 
 def settled_heads(config: RunConfig) -> dict[str, Any]:

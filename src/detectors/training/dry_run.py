@@ -1,6 +1,6 @@
 """What `dry_run=true` prints."""
 
-from detectors.training.budget import device_memory
+from detectors.encoder.memory import device_memory
 from detectors.training.cache import Cache
 from detectors.training.setup import Setup
 

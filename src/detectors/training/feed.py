@@ -14,6 +14,9 @@ from detectors.text.batching import group_by_tokens
 from detectors.text.windows import Tokenized, Windower
 from detectors.training.phase import Crop, Phase
 
+# A batch size meant for a large corpus would give a small one too few steps to learn from, so it shrinks.
+_ENOUGH_STEPS = 200
+_SMALLEST_BATCH = 2048
 _POOL_BATCHES = 64  # rows are sorted by length within pools of this many batches, to keep the order random
 
 
@@ -60,11 +63,13 @@ class Feed:
         order = rng.permutation(np.concatenate(drawn)).tolist()
         if rows := self.phase.batch_rows:
             return [order[start : start + rows] for start in range(0, len(order), rows)]
-        pool = max(1, int(_POOL_BATCHES * self.phase.batch_tokens / np.mean(self._lengths)))
+        tokens = self.phase.epochs * sum(self._lengths[index] for index in order)
+        budget = min(self.phase.batch_tokens, max(tokens // _ENOUGH_STEPS, _SMALLEST_BATCH))
+        pool = max(1, int(_POOL_BATCHES * budget / np.mean(self._lengths)))
         steps = []
         for start in range(0, len(order), pool):
             by_length = sorted(order[start : start + pool], key=lambda index: -self._lengths[index])
-            steps += group_by_tokens(by_length, self._lengths, self.phase.batch_tokens)
+            steps += group_by_tokens(by_length, self._lengths, budget)
         return [steps[index] for index in rng.permutation(len(steps))]
 
     def steps(self, plan: Sequence[list[int]], first: int) -> Iterator[Step]:

@@ -64,7 +64,8 @@ class Phase:
     def rate_share(self, step: int, done: float) -> float:
         """The share of the full rates at a step, counted from 0, when `done` of the phase is over."""
         falling = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[self.schedule]
-        warming = min(1.0, (step + 1) / max(self.warmup_steps, 1))
+        # Warm-up takes at most a tenth of the phase, or a small dataset would never see the full rates.
+        warming = min(1.0, max((step + 1) / max(self.warmup_steps, 1), 10 * done))
         return warming * (self.final_lr_share + (1 - self.final_lr_share) * falling)
 
     def check(self, where: str, quantization: str | None) -> None:

@@ -18,7 +18,7 @@ from detectors.errors import InputError
 from detectors.evaluation.attacks import augment
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
-from detectors.inference.detector import Detector
+from detectors.inference.detector import Detector, in_chunks
 from detectors.inference.export import Export
 from detectors.inference.findings import find
 from detectors.inference.fitting import long_documents
@@ -30,6 +30,7 @@ from detectors.text.windows import Tokenized
 from detectors.training.budget import PhaseBudget, phase_budgets, require_known_size_fits, require_memory
 from detectors.training.config import RunConfig, settled_heads
 from detectors.training.memo import Memo
+from detectors.training.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
 
     dataset = memo.get("data", (config.data, config.languages), lambda: load_dataset(config.data, config.languages))
     heads = {
-        name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits))
+        name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits, source.is_causal))
         for name, head in head_configs.items()
     }
     torch.manual_seed(config.seed)
@@ -97,7 +98,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     model = Model(encoder, build_heads(heads, source.width), config.loss_weights == "learned")
     seen = [np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)]
     seen += [start.seen()] if start else []
-    provenance = {"data": dataset.provenance, "languages": config.languages}
+    provenance = {"data": dataset.provenance, "languages": config.languages, "preset": config.preset.name}
     detector = Detector(model, config.main, Calibration(config.verdict), provenance, np.unique(np.concatenate(seen)))
     config = replace(config, heads=heads, monitor=_monitor(config, detector))
 
@@ -115,7 +116,13 @@ def _tokenise(config: RunConfig, dataset: Dataset, source: Source) -> dict[str, 
     attacked = augment(dataset.splits["train"], config.augment, config.seed)
     splits = dataset.splits | {"train": [*dataset.splits["train"], *attacked]}
     log.info("Tokenising %s rows", ", ".join(f"{len(rows):,} {split}" for split, rows in splits.items()))
-    return {split: source.windower.tokenize(records) for split, records in splits.items()}
+    texts: dict[str, list[Tokenized]] = {split: [] for split in splits}
+    with progress_bar("tokenising", sum(map(len, splits.values())), "row", True) as bar:
+        for split, records in splits.items():
+            for chunk in in_chunks(records, lambda record: len(record.text), 4_000_000):
+                texts[split] += source.windower.tokenize(chunk)
+                bar.update(len(chunk))
+    return texts
 
 
 def load_start(setup: Setup) -> None:
@@ -125,11 +132,13 @@ def load_start(setup: Setup) -> None:
     model, stored = setup.detector.model, setup.start.manifest.heads
     shared = [name for name in model.heads if name in stored]
     for name in shared:
-        before, now = (list(heads[name].get("classes", ())) for heads in (stored, setup.config.heads))
-        if before != now:
-            raise InputError(
-                f"Head '{name}' has the classes {before} in init_from and {now} here. Rename it or match them."
-            )
+        for key in ("kind", *model.heads[name].structure):
+            settings = (heads[name].get(key) for heads in (stored, setup.config.heads))
+            before, now = (list(value) if isinstance(value, dict) else value for value in settings)
+            if before != now:
+                raise InputError(
+                    f"Head '{name}' has the {key} {before} in init_from and {now} here. Rename it or match them."
+                )
     model.load_trained(setup.start.weights(), shared)
     log.info("Starting from %s, with its heads: %s", setup.start.folder, ", ".join(shared) or "none")
 

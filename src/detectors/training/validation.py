@@ -10,6 +10,7 @@ from detectors.errors import InputError
 from detectors.inference.detector import Detector
 from detectors.inference.findings import Finding, find
 from detectors.inference.fitting import fit_calibration
+from detectors.records import text_digest
 from detectors.settings import suggest
 from detectors.text.windows import Tokenized
 from detectors.training.progress import progress_bar
@@ -42,7 +43,14 @@ def calibrate_and_measure(
 ) -> dict[str, dict[str, Any]]:
     """Fit the detector's calibration to these texts, and return its metrics on them."""
     records = [text.record for text in texts]
-    machine = [detector.is_machine(record) for record in records]
+    # A repeated text, or one that the model was trained on, is no evidence of how it does on new ones.
+    first = {text_digest(record.text): record for record in reversed(records)}
+    new = {
+        id(record)
+        for record, seen in zip(first.values(), detector.trained_on([*first.values()]), strict=True)
+        if not seen
+    }
+    machine = [detector.is_machine(record) if id(record) in new else None for record in records]
     detector.calibration = fit_calibration(detector.calibration.config, records, machine, findings, long)
     return detector.measure(records, detector.judge(records, findings))
 
