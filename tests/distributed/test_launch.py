@@ -1,7 +1,9 @@
 """The shipped launcher configs, slow and failing processes, and tracking from several processes."""
 
 import os
+import re
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +59,24 @@ def test_two_launchers_under_the_slurm_script_act_as_two_machines_with_their_own
 def test_the_single_gpu_config_starts_one_process(settings, tmp_path):
     finish(start_launcher("1gpu", settings("max_steps=1", f"output={tmp_path}"))).succeeded()
     assert facts(tmp_path)["world_size"] == 1
+
+
+def test_sigterm_to_the_launcher_ends_with_a_checkpoint(settings, tmp_path):
+    long = ["epochs=1000", "preset.frozen.epochs=1000", "phases.0.patience=null", "tracking.every=1"]
+    launcher = start_launcher("8gpu", settings(*long, f"output={tmp_path}"), "--num_processes", "2")
+    log = tmp_path / "log.jsonl"
+    while launcher.poll() is None and not (log.exists() and log.stat().st_size):
+        time.sleep(0.1)
+    launcher.terminate()
+    (step,) = re.findall(r"Stopped at step (\d+)", finish(launcher).text)
+    assert "on 2 x cpu" in (tmp_path / "train.log").read_text()
+    assert list(tmp_path.glob(f"checkpoints/step-{int(step):08d}*/optimizer.pt"))
+
+
+def test_the_launcher_lets_one_message_for_bad_input_out(settings):
+    outcome = finish(start_launcher("8gpu", settings("epoch=3"), "--num_processes", "2"))
+    assert outcome.codes != [0]
+    assert outcome.text.count("Unknown setting 'epoch'") == 1
 
 
 def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(settings, tmp_path):

@@ -41,18 +41,21 @@ class Ledger:
         self.folder = folder
         self._records, self._claims = folder / "trials", folder / "trials" / "claims"
 
-    def open(self, space: Space, first: Setup) -> None:
-        """Record a new sweep, or refuse to resume one that differs. `first` stands for the settings that all share."""
-        axes = [[key, asdict(axis)] for key, axis in space.axes.items()]
-        plan = {"search": bool(first.config.sweep.trials), "axes": axes}
-        path = self.folder / PLAN
-        if not path.exists():
-            try:
-                write_json(path, plan)
-            except OSError as error:
-                raise InputError(f"Cannot write to output={self.folder}: {error.strerror}.") from None
-        elif (before := json.loads(path.read_text(encoding="utf-8"))) != plan:
-            raise InputError(f"Cannot resume {self.folder}: it was {_described(before)} and is now {_described(plan)}.")
+    def resumed(self, space: Space, search: bool) -> Values | None:
+        """The combination that opened the sweep, if it has begun. One that varied other things is refused."""
+        if not (self.folder / PLAN).exists():
+            return None
+        before, now = json.loads((self.folder / PLAN).read_text(encoding="utf-8")), _plan(space, search)
+        if any(before[key] != now[key] for key in now):
+            raise InputError(f"Cannot resume {self.folder}: it was {_described(before)} and is now {_described(now)}.")
+        return before["first"]
+
+    def open(self, space: Space, values: Values, first: Setup) -> None:
+        """Record the sweep, or refuse to resume it with other settings or data. `first` stands for all its trials."""
+        try:
+            write_json(self.folder / PLAN, _plan(space, bool(first.config.sweep.trials)) | {"first": values})
+        except OSError as error:
+            raise InputError(f"Cannot write to output={self.folder}: {error.strerror}.") from None
         open_run(self._records, replace(first, config=replace(first.config, resume=True)))
         remove(self._claims)
         self._claims.mkdir()
@@ -74,6 +77,10 @@ class Ledger:
 
     def run_of(self, number: int) -> Path:
         return self.folder / str(number)
+
+
+def _plan(space: Space, search: bool) -> dict[str, Any]:
+    return {"search": search, "axes": [[key, asdict(axis)] for key, axis in space.axes.items()]}
 
 
 def _described(plan: dict[str, Any]) -> str:

@@ -57,14 +57,15 @@ class Sweep:
     def _open(self) -> Values:
         """Find a combination that can run, before anything is written: if there is none, the settings are wrong."""
         errors: list[Exception] = []
-        for values in self._space.probes():
+        earlier = self._team.on_main(lambda: self._ledger.resumed(self._space, search=not self._grid))
+        for values in self._space.probes() if earlier is None else [earlier]:
             with _surviving(self._team, errors):
                 first = self._set_up(values, self.folder, self._team)
                 break
         else:
             raise errors[0]
         self._basis = basis(first)
-        self._team.on_main(lambda: self._ledger.open(self._space, first))
+        self._team.on_main(lambda: self._ledger.open(self._space, values, first))
         self._team.together(lambda: require_visible(self.folder, PLAN))
         return values
 
