@@ -43,7 +43,7 @@ class Cache:
         return cls(stores[precision.bulk], stores[precision.exact])
 
     def missing_bytes(self, training: Sequence[Window], scoring: Sequence[Window]) -> int:
-        sizes = {}
+        sizes: dict[tuple[Path, bytes], int] = {}
         for store, windows in ((self.training, training), (self.scoring, scoring)):
             store.refresh()
             keyed = ((window_key(window), window) for window in windows)

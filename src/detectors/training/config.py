@@ -193,7 +193,8 @@ def settled_heads(config: RunConfig) -> dict[str, Any]:
             raise InputError(f"plugins: cannot import '{module}': {error}") from None
     heads = {name: head_config(name, values) for name, values in config.heads.items()}
     if config.dropout is not None:
-        for part in (*heads.values(), config.encoder, config.encoder.lora):
+        parts: list[Any] = [*heads.values(), config.encoder, config.encoder.lora]
+        for part in parts:
             for key in (item.name for item in fields(part) if item.name.endswith("dropout")):
                 setattr(part, key, config.dropout)
     return heads

@@ -35,7 +35,7 @@ class Step:
 class Feed:
     phase: Phase
     seed: tuple[int, ...]
-    rows: Sequence[Window] | Sequence[Tokenized]
+    rows: Sequence[Window | Tokenized]
     """Windows, or whole texts if the phase crops."""
     weights: Mapping[str, float]
     """How often an epoch shows each dataset's rows."""

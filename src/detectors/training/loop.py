@@ -174,7 +174,7 @@ class PhaseLoop:
         return score
 
     def _track(self, values: dict[str, Any]) -> None:
-        self.team.together(lambda: self.tracker and self.tracker.log(self.progress.step, values))
+        self.team.together(lambda: self.tracker.log(self.progress.step, values) if self.tracker else None)
 
     def _save(self) -> None:
         """Write a checkpoint, and then stop if any process has been asked to."""

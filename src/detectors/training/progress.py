@@ -1,5 +1,6 @@
 """The progress bar of a run."""
 
+import os
 import sys
 from typing import Any
 
@@ -15,7 +16,7 @@ def progress_bar(label: str, total: int, unit: str, show: bool, done: int = 0) -
         initial=done,
         unit=unit,
         unit_scale=unit == "token",
-        disable=not show,
+        disable=not show or "TQDM_DISABLE" in os.environ,  # set on all processes but the first
         mininterval=interval,
         maxinterval=2 * interval,
         smoothing=0.02,

@@ -59,7 +59,7 @@ class Tracker:
 
 
 def flat_numbers(values: dict[str, Any], prefix: str = "") -> dict[str, float]:
-    flat = {}
+    flat: dict[str, float] = {}
     for key, value in values.items():
         if isinstance(value, dict):
             flat |= flat_numbers(value, f"{prefix}{key}/")
