@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from detectors.cli.main import main
+from detectors.data.names import COLLABORATIONS
 
 
 def write(path, rows):
@@ -168,6 +169,17 @@ def test_bad_input_is_refused_by_name_and_leaves_nothing(run, tmp_path, capsys, 
     assert run(rows, spoil(predictions), *settings) is None
     assert message in capsys.readouterr().err
     assert not (tmp_path / "report").exists()
+
+
+def test_kinds_of_collaboration_are_scored_by_class(run):
+    kinds = COLLABORATIONS[:3]
+    rows = [{"id": row, "text": f"text {row}", "label": kinds[kind]} for row, kind in enumerate([0, 0, 0, 1, 1, 2])]
+    heads = [{"kind": {kind: float(kind == kinds[chosen]) for kind in kinds}} for chosen in [0, 0, 1, 1, 2, 2]]
+    report = run(rows, [{"id": row, "score": 1 - one["kind"][kinds[0]], "heads": one} for row, one in enumerate(heads)])
+    assert report["metrics"]["kind"]["macro_recall"] == pytest.approx(0.722, abs=5e-4)
+    assert report["metrics"]["verdict"]["human_texts"] == 3
+    recalls = {one["value"]: one["metrics"]["accuracy"]["value"] for one in report["breakdown"]["slices"]["label"]}
+    assert recalls == pytest.approx(dict(zip(kinds, [2 / 3, 1 / 2, 1], strict=True)))
 
 
 def test_a_report_is_never_overwritten(run, tmp_path, capsys):

@@ -81,3 +81,12 @@ def test_a_detector_differs_from_itself_by_exactly_nothing():
     machine = np.arange(100) % 2 == 1
     same = statistic(machine, np.random.default_rng(0).normal(machine))
     assert Bootstrap({0: same, 1: same}, np.arange(100), 200, 0).differences(1, 0)["auroc"] == Estimate(0, 0, 0)
+
+
+@pytest.mark.parametrize("lost", [0, 4, 12])
+def test_a_few_texts_changing_sides_are_a_difference_only_if_the_sign_test_agrees(lost):
+    machine, scores = np.ones(30, dtype=bool), np.full(30, 5.0)
+    statistics = {0: statistic(machine, scores), 1: statistic(machine, scores * (np.arange(30) >= lost))}
+    gap = Bootstrap(statistics, np.arange(30), 1000, 0).differences(1, 0)["caught"]
+    assert gap.low < gap.value == pytest.approx(-lost / 30)
+    assert (gap.high < 0) == (2 * 0.5**lost < 0.05)

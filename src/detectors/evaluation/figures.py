@@ -13,7 +13,8 @@ from detectors.evaluation.systems import System
 from detectors.metrics.verdicts import reliability
 from detectors.pages.charts import MUTED, chart
 
-_LEGEND_CHARACTERS = 44
+_LEGEND_CHARACTERS = 32
+_LINE_CHARACTERS = 80
 
 
 def roc(systems: Sequence[System]) -> Markup:
@@ -65,13 +66,12 @@ def calibration(system: System) -> Markup:
 def scatter(embedding: EmbeddingMap, colouring: Colouring) -> Markup:
     (x, y), values = np.array(embedding.points).T, np.array(colouring.values)
     names = sorted(set(colouring.values))
+    columns = max(1, min(5, _LINE_CHARACTERS // (max(len(_short(name)) for name in names) + 8)))
 
     def draw(axes: Axes) -> None:
-        handles = [axes.scatter(x[values == name], y[values == name], s=14, alpha=0.85, linewidths=0) for name in names]
+        handles = [axes.scatter(x[values == name], y[values == name], s=20, alpha=0.85, linewidths=0) for name in names]
         axes.set_axis_off()
-        axes.figure.legend(
-            handles, map(_short, names), loc="outside lower center", ncols=2 if max(map(len, names)) > 16 else 4
-        )
+        axes.figure.legend(handles, map(_short, names), loc="outside lower center", ncols=columns)
 
     return chart(draw, height=4.2)
 

@@ -59,12 +59,17 @@ class Statistic:
             return 0
         return min(len(np.unique(own[self._machine])), len(np.unique(own[~self._machine])))
 
+    def outcomes(self, name: str) -> np.ndarray | None:
+        """If the metric is a share of texts, 0 or 1 for each text that it counts."""
+        if name not in self._names:
+            return None
+        part, whole = self._terms[2 * self._names.index(name) :][:2]
+        return part[whole > 0] if whole.max() == 1 and np.all((part == 0) | (part == whole)) else None
+
     def trials(self, name: str) -> int:
         """For a share of texts, how many texts. Otherwise 0."""
-        if name not in self._names:
-            return int(self._machine.sum()) if name == "tpr_at_1_fpr" else 0
-        part, whole = self._terms[2 * self._names.index(name) :][:2]
-        return int(whole.sum()) if whole.max() == 1 and np.all((part == 0) | (part == whole)) else 0
+        outcomes = self._machine[self._machine] if name == "tpr_at_1_fpr" else self.outcomes(name)
+        return 0 if outcomes is None else len(outcomes)
 
 
 class Bootstrap:
@@ -99,14 +104,15 @@ class Bootstrap:
 
     def differences(self, key: Hashable, reference: Hashable) -> dict[str, Estimate]:
         """`key` minus `reference`, in the metrics that both have."""
-        return {
-            name: _estimate(
-                plain(self._values[key][name] - self._values[reference][name]),
-                _percentiles(draws - self._draws[reference][name], self._statistics[key].support(name, self._topics)),
-            )
-            for name, draws in self._draws[key].items()
-            if name in self._draws[reference]
-        }
+        ours, theirs, differences = self._statistics[key], self._statistics[reference], {}
+        for name, draws in self._draws[key].items():
+            if name in self._draws[reference]:
+                bounds = _percentiles(draws - self._draws[reference][name], ours.support(name, self._topics))
+                first, second = ours.outcomes(name), theirs.outcomes(name)
+                if bounds and first is not None and second is not None and len(first) == len(second):
+                    bounds += _agresti_min(first - second)
+                differences[name] = _estimate(plain(self._values[key][name] - self._values[reference][name]), bounds)
+        return differences
 
 
 def _estimate(value: float | None, bounds: Sequence[float]) -> Estimate:
@@ -126,3 +132,10 @@ def _wilson(rate: float, trials: int) -> list[float]:
     shrink = ndtri(_UPPER) ** 2 / trials
     centre, reach = rate + shrink / 2, np.sqrt(shrink * (rate * (1 - rate) + shrink / 4))
     return np.clip(np.array([centre - reach, centre + reach]) / (1 + shrink), 0, 1).tolist()
+
+
+def _agresti_min(changes: np.ndarray) -> list[float]:
+    """An interval for the difference of paired rates that holds when only a few texts change sides."""
+    trials, net = len(changes) + 2, changes.sum()
+    reach = ndtri(_UPPER) * np.sqrt(np.count_nonzero(changes) + 1 - net**2 / trials)
+    return np.clip(np.array([net - reach, net + reach]) / trials, -1, 1).tolist()
