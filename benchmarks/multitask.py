@@ -22,7 +22,7 @@ PHASES = {
     "one phase": ["phases=top"],
     "two phases": ["phases=two_phase", "phases.1.train=top", "phases.1.layers=${preset.tuned.top_layers}"],
 }
-COMMON = ["task=pan_binary", "lang=all", "encoder=minilm-multi", "data.max_rows.train=3000", "resume=true"]
+COMMON = ["task=pan_binary", "lang=all", "encoder=minilm-multi", "data.max_rows.train=3000"]
 
 
 def main():
@@ -49,7 +49,12 @@ def main():
         figures = []
         for seed in range(3):
             output = arguments.output / f"{heads}-{phases}-{seed}".replace(" ", "_")
-            train(load_config([*common, *HEADS[heads], *PHASES[phases], f"seed={seed}", f"output={output}"]), team)
+            train(
+                load_config(
+                    [*common, *HEADS[heads], *PHASES[phases], f"seed={seed}", f"output={output}", "resume=true"]
+                ),
+                team,
+            )
             rows = [Prediction(**json.loads(line)) for line in (output / "predictions.jsonl").read_text().splitlines()]
             inside, outside = (
                 verdict_metrics(machine[part], list(itertools.compress(rows, part))) for part in (~unseen, unseen)

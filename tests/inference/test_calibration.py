@@ -6,6 +6,7 @@ from scipy.stats import binom
 from detectors.inference.calibration import Threshold, VerdictConfig
 from detectors.inference.findings import Finding
 from detectors.inference.fitting import fit_calibration
+from detectors.inference.verdicts import disjoint
 from detectors.records import Record
 
 
@@ -59,3 +60,15 @@ def test_a_long_machine_text_is_flagged_though_no_window_stands_out():
     rng = np.random.default_rng(0)
     calibration = fit(rng.normal(0, 1, 2000), rng.normal(3, 1, 2000))
     assert calibration.evidence(np.full(5000, 3.0)) > calibration.limit()
+
+
+def test_rival_guesses_at_a_passage_do_not_widen_it():
+    ranked = [(10, 20, 0.9), (5, 25, 0.8), (20, 30, 0.7), (0, 11, 0.6), (12, 14, 0.5), (0, 4, 0.4)]
+    assert disjoint(ranked) == [(0, 4, 0.4), (10, 20, 0.9), (20, 30, 0.7)]
+
+
+def test_the_interval_threshold_lies_between_right_and_wrong_candidates():
+    candidates = [(0, 10, 0.9), (20, 30, 0.31), (40, 50, 0.26)]
+    marked = Finding("0", 50, [(0, 50)], np.zeros(1), {}, candidates)
+    calibration = fit_calibration(VerdictConfig(), [Record("0", "", ((0, 10), (20, 28), (48, 50)))], [True], [marked])
+    assert 0.26 < calibration.interval_threshold <= 0.31

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.findings import Finding
-from detectors.inference.verdicts import merged
-from detectors.records import Record, Span
+from detectors.inference.verdicts import disjoint
+from detectors.records import Record
 
 _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000
@@ -81,25 +81,16 @@ def _platt(evidence: np.ndarray, machine: np.ndarray) -> tuple[float, float]:
 
 
 def _interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) -> float:
-    """The candidate score that gives the best character F1 on texts that hold machine writing."""
-    marked = [
-        (record.spans, finding.candidates)
+    """The candidate score that mislabels the fewest characters of the texts that hold machine writing."""
+    # A text's best candidate is marked at any threshold.
+    optional = [
+        (score, 2 * sum(max(0, min(end, high) - max(start, low)) for low, high in record.spans) - (end - start))
         for record, finding in zip(records, findings, strict=True)
         if record.spans and finding.candidates
+        for start, end, score in disjoint(finding.candidates)
+        if score < finding.candidates[0][2]
     ]
-    if not marked:
-        return Calibration.interval_threshold
-
-    def f1(threshold: float) -> float:
-        true = predicted = either = 0
-        for spans, candidates in marked:
-            chosen = [(start, end) for start, end, score in candidates if score >= min(threshold, candidates[0][2])]
-            true, predicted, either = true + _size(spans), predicted + _size(chosen), either + _size([*spans, *chosen])
-        return 2 * (true + predicted - either) / (true + predicted)
-
+    scores, gains = np.array(optional).reshape(-1, 2).T
     # Of thresholds that do equally well, the one nearest 0.5 is likeliest to hold on other texts.
-    return max(sorted((step / 40 for step in range(1, 40)), key=lambda value: abs(value - 0.5)), key=f1)
-
-
-def _size(spans: Sequence[Span]) -> int:
-    return sum(end - start for start, end in merged(spans))
+    thresholds = sorted((step / 40 for step in range(1, 40)), key=lambda value: abs(value - 0.5))
+    return max(thresholds, key=lambda threshold: gains[scores >= threshold].sum())

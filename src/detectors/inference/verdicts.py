@@ -1,5 +1,6 @@
 """From a finding and a calibration to a prediction whose parts agree."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.ndimage import binary_propagation
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
 from detectors.inference.findings import Finding
-from detectors.predictions import Label, Prediction
+from detectors.predictions import Candidate, Label, Prediction
 from detectors.records import Record, Span
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
@@ -47,6 +48,17 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return union
 
 
+def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
+    """The candidates that overlap no better one that is kept. The others are rival guesses at the same passage."""
+    kept: list[Candidate] = []
+    for candidate in ranked:
+        place = bisect_left(kept, candidate)
+        neighbours = kept[max(place - 1, 0) : place + 1]
+        if all(end <= candidate[0] or candidate[1] <= start for start, end, _ in neighbours):
+            kept.insert(place, candidate)
+    return kept
+
+
 def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
     evidence = finding.evidence
@@ -63,7 +75,7 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
     near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
     least = min(calibration.interval_threshold, near[0][2]) if near else 0.0
-    return merged((start, end) for start, end, score in near if score >= least) or zones
+    return merged((start, end) for start, end, score in disjoint(near) if score >= least) or zones
 
 
 def _rescaled(probabilities: dict[str, float], main: Head, score: float) -> dict[str, float]:
