@@ -1,12 +1,14 @@
 """The encoder as a module. Its weights load when first needed, which a warm cache makes never."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.batch import Features, Window, padding_mask
 from detectors.encoder.source import Source
@@ -42,8 +44,13 @@ class Encoder(nn.Module):
         ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()
         ids, mask = ids.to(self.device), mask.to(self.device)
         body = self.loaded()
+        learning = torch.is_grad_enabled() and not self.frozen
+        # On a CPU, fused attention's backward pass in bf16 takes longer than all the rest of a step.
+        plain = learning and dtype == torch.bfloat16 and self.device.type == "cpu"
+        plain &= not self.source.config.gradient_checkpointing  # its second pass would run outside this choice
         with (
-            torch.set_grad_enabled(torch.is_grad_enabled() and not self.frozen),
+            torch.set_grad_enabled(learning),
+            sdpa_kernel(SDPBackend.MATH) if plain else nullcontext(),
             torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
         ):
             states = body(input_ids=ids, attention_mask=mask.long()).last_hidden_state
