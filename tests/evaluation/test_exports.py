@@ -82,6 +82,18 @@ def test_the_published_protocol_sees_the_first_window_alone(evaluate, detect_run
     assert report["protocol"]["rows"][0]["metrics"]["map50_95"] == pytest.approx(expected["map50_95"])
 
 
+def test_a_head_that_renames_its_many_classes_is_sliced_by_class(evaluate, train, corpus, read_json):
+    data = f"data.path={corpus / 'detect'}"
+    classes = "heads.authorship.classes={person:[human],ai:[ai],both:[mixed]}"
+    run = train(
+        data, "~heads.authorship.classes", f"+{classes}", "heads.authorship.human=[person]", "epochs=1", task="classify"
+    )
+    report = evaluate(f"model={run / 'export'}", data, *QUICK)
+    confusion = read_json(run / "metrics.json")["authorship"]["confusion"]
+    recalls = [one["metrics"]["accuracy"]["value"] for one in report["breakdown"]["slices"]["label"]]
+    assert sorted(recalls) == pytest.approx(sorted(row[at] / sum(row) for at, row in enumerate(confusion)))
+
+
 def test_models_of_different_tasks_compare_on_both_datasets(evaluate, detect_run, classify_run, corpus):
     models = f"model={detect_run / 'export'}", f"compare=[{classify_run / 'export'}]"
     report = evaluate(*models, f"data.path={corpus}", *QUICK)

@@ -18,9 +18,9 @@ _LINE_CHARACTERS = 80
 
 
 def roc(systems: Sequence[System]) -> Markup:
-    """The axis starts at one false positive, the least that these human texts can show."""
+    """The axis starts at one false positive, or lower if 1% would otherwise be off it."""
     machine = systems[0].rows.machine
-    least = 1 / max(np.sum(~machine), 10)
+    least = 1 / max(np.sum(~machine), 200)
     grid = np.geomspace(least, 1, 400)
 
     def draw(axes: Axes) -> None:

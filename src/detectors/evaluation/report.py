@@ -54,6 +54,6 @@ def _confusions(results: Results, system: System) -> list[Confusion]:
         counts = [[pairs[truth, answer] for answer in answers] for truth in truths]
         tables.append(Confusion("The verdict as shipped", truths, answers, counts))
     for head, classes in predictions[0].heads.items():
-        if (matrix := results.metrics.get(head, {}).get("confusion")) and len(classes) <= _MAX_CONFUSION_CLASSES:
+        if (matrix := results.metrics.get(head, {}).get("confusion")) and 1 < len(classes) <= _MAX_CONFUSION_CLASSES:
             tables.append(Confusion(f"The {head} head's most probable class", list(classes), list(classes), matrix))
     return tables

@@ -42,6 +42,7 @@ class Results:
     subject: dict[str, str]
     counts: dict[str, int]
     metrics: dict[str, dict[str, Any]]
+    main_head: str | None
     breakdown: Breakdown
     protocol: Protocol
     resamples: int
@@ -59,7 +60,10 @@ class Results:
 
     @property
     def headline(self) -> dict[str, Estimate]:
-        return self.breakdown.standings[0].metrics
+        """The detector under test. Among many classes, PAN's averages over them are added, without intervals."""
+        metrics = self.breakdown.standings[0].metrics
+        head = self.metrics.get(self.main_head or "", {}) if "accuracy" in metrics else {}
+        return metrics | {name: Estimate(head[name]) for name in ("macro_recall", "macro_f1") if name in head}
 
 
 def break_down(

@@ -19,7 +19,7 @@ from detectors.evaluation.results import Results, break_down
 from detectors.evaluation.robustness import attack_study
 from detectors.evaluation.rows import LabelledRows, labelled_machine, require_authors
 from detectors.evaluation.saved import write_predictions
-from detectors.evaluation.scoring import predict, require_same_model
+from detectors.evaluation.scoring import predict, require_same_model, with_right_class
 from detectors.evaluation.systems import Answers, System
 from detectors.files import write_json
 from detectors.records import Record
@@ -58,6 +58,7 @@ def evaluate(config: EvaluateConfig) -> Results:
         subject=inputs.subject,
         counts=rows.counts(),
         metrics=metrics,
+        main_head=detector.main if detector else main.label_head,
         breakdown=break_down(systems, inputs.slices, seen, config.resamples, config.seed),
         protocol=published_protocol(main, detector, inputs.test_paths),
         resamples=config.resamples,
@@ -94,13 +95,14 @@ def _own_answers(inputs: Inputs, detector: "Detector | None") -> Answers:
         write_predictions(Path(config.output, "predictions.jsonl"), answers.predictions)
         return answers
     answers = inputs.saved[str(config.predictions)]
-    if detector:
-        require_same_model(detector, inputs.records, answers)
-    return answers
+    if not detector:
+        return answers
+    require_same_model(detector, inputs.records, answers)
+    return with_right_class(detector, inputs.records, answers)
 
 
 def _answers(detector: "Detector", name: str, records: list[Record]) -> Answers:
-    return Answers(name, predict(detector, records, f"scoring with {name}"))
+    return with_right_class(detector, records, Answers(name, predict(detector, records, f"scoring with {name}")))
 
 
 def _zero_shot(name: str | None, records: list[Record]) -> list[Answers]:

@@ -1,8 +1,10 @@
 """Running a detector over rows."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
 from detectors.errors import InputError
@@ -38,6 +40,16 @@ def predict_changed(
     changed = [row for row, record in enumerate(records) if record.text != originals[row].text]
     fresh = dict(zip(changed, predict(detector, [records[row] for row in changed], title), strict=True))
     return [fresh.get(row, prediction) for row, prediction in enumerate(known)]
+
+
+def with_right_class(detector: "Detector", records: Sequence[Record], answers: Answers) -> Answers:
+    """Only the head knows which label is which of its classes, so it is asked to mark each row."""
+    if len(answers.predictions[0].heads.get(detector.main, ())) <= 2:
+        return answers
+    head = detector.model.heads[detector.main]
+    pairs = progress(zip(records, answers.predictions, strict=True), "marking classes", len(records))
+    right = [head.measure([record], [prediction]).get("accuracy") for record, prediction in pairs]
+    return replace(answers, right_class=np.array(right, dtype=float))
 
 
 def require_same_model(detector: "Detector", records: Sequence[Record], saved: Answers) -> None:

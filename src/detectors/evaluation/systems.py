@@ -28,9 +28,12 @@ class Answers:
     """The user's, if the labels were made from it."""
     baseline: bool = False
     notes: Sequence[str] = ()
+    right_class: np.ndarray | None = None
+    """For a main head of over two classes: 1 where it chose the true one, 0 where not, NaN where a row has none."""
 
     def subset(self, rows: np.ndarray) -> "Answers":
-        return replace(self, predictions=[self.predictions[row] for row in rows])
+        right = None if self.right_class is None else self.right_class[rows]
+        return replace(self, predictions=[self.predictions[row] for row in rows], right_class=right)
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,12 @@ class System:
 
     @cached_property
     def shares(self) -> Shares:
-        machine, predictions = self.rows.machine, self.answers.predictions
-        everyone, shares = np.ones(len(machine)), {}
+        machine, shares = self.rows.machine, {}
         if self.answers.decides:
             shares["false_positive_rate"] = self.flagged & ~machine, ~machine
             shares["true_positive_rate"] = self.flagged & machine, machine
-        if self.label_head and len(predictions[0].heads[self.label_head]) > 2:
-            answers = (prediction.heads[self.label_head] for prediction in predictions)
-            chosen = [max(classes, key=classes.__getitem__) for classes in answers]
-            shares["accuracy"] = self.rows.column("label") == np.array(chosen, dtype=object), everyone
+        if (right := self._right_class()) is not None:
+            shares["accuracy"] = np.nan_to_num(right), ~np.isnan(right)
         if self.intervals:
             shares |= {name: self.intervals.shares[name] for name in _RESAMPLED_INTERVAL_METRICS}
         return shares
@@ -106,3 +106,12 @@ class System:
         """The metrics on `rows`, by default all. `rivals` are human texts that join them in rankings alone."""
         own = np.arange(len(self.scores)) if rows is None else rows
         return Statistic(own, self.rows.machine, self.scores, self.shares, rivals)
+
+    def _right_class(self) -> np.ndarray | None:
+        if self.answers.right_class is not None:
+            return self.answers.right_class
+        if not self.label_head or len(self.answers.predictions[0].heads[self.label_head]) <= 2:
+            return None
+        answers = (prediction.heads[self.label_head] for prediction in self.answers.predictions)
+        chosen = [max(classes, key=classes.__getitem__) for classes in answers]
+        return (self.rows.column("label") == np.array(chosen, dtype=object)).astype(float)

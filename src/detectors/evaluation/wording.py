@@ -10,6 +10,8 @@ TITLES = {
     "true_positive_rate": "Machine texts caught",
     "false_positive_rate": "Human texts flagged",
     "accuracy": "Right class",
+    "macro_recall": "Macro recall",
+    "macro_f1": "Macro F1",
     "map50": "mAP@0.5",
     "map50_95": "mAP@0.5:0.95",
     "mixed_map50_95": "Mixed texts, mAP@0.5:0.95",
