@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 from sklearn.metrics import roc_curve
@@ -13,8 +14,8 @@ from detectors.evaluation.systems import System
 from detectors.metrics.verdicts import reliability
 from detectors.pages.charts import MUTED, chart
 
-_LEGEND_CHARACTERS = 32
-_LINE_CHARACTERS = 80
+_LEGEND_CHARACTERS = 60
+_LINE_CHARACTERS = 74
 
 
 def roc(systems: Sequence[System]) -> Markup:
@@ -44,7 +45,7 @@ def roc(systems: Sequence[System]) -> Markup:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
         axes.xaxis.set_minor_formatter("")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.figure.legend(handles, map(_short, names), loc="outside lower center", ncols=2)
+        _legend(axes, handles, names)
 
     return chart(draw, height=4.4)
 
@@ -66,14 +67,19 @@ def calibration(system: System) -> Markup:
 def scatter(embedding: EmbeddingMap, colouring: Colouring) -> Markup:
     (x, y), values = np.array(embedding.points).T, np.array(colouring.values)
     names = sorted(set(colouring.values))
-    columns = max(1, min(5, _LINE_CHARACTERS // (max(len(_short(name)) for name in names) + 8)))
 
     def draw(axes: Axes) -> None:
         handles = [axes.scatter(x[values == name], y[values == name], s=20, alpha=0.85, linewidths=0) for name in names]
         axes.set_axis_off()
-        axes.figure.legend(handles, map(_short, names), loc="outside lower center", ncols=columns)
+        _legend(axes, handles, names)
 
     return chart(draw, height=4.2)
+
+
+def _legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
+    labels = [_short(name) for name in names]
+    columns = min(5, _LINE_CHARACTERS // (max(map(len, labels)) + 8))
+    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def _short(name: str) -> str:
