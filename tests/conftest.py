@@ -13,6 +13,11 @@ SHARED = Path(__file__).parents[2] / "shared"
 PRESETS = {"mistral": "mistral", "deberta": "deberta", "bert": "minilm-multi", "llama": "smollm"}
 
 
+def pytest_configure(config):
+    if config.option.markexpr == "not slow":
+        os.environ["HF_HUB_OFFLINE"] = "1"  # the quick tests need no network, but importing bitsandbytes asks the hub
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

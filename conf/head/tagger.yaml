@@ -7,3 +7,4 @@ num_queries: ${preset.decoder.num_queries}
 dropout: ${preset.decoder.dropout}
 input_dropout: ${preset.decoder.input_dropout}
 attention_dropout: 0.0  # fused attention on a CPU has none
+activation: gelu

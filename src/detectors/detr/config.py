@@ -12,6 +12,8 @@ class ContextConfig:
     dropout: float = 0.1
     attention_dropout: float = 0.1
     input_dropout: float = 0.5
+    activation: str = "relu"
+    """Or `gelu`, which has no kink for rounding to tip, so that runs agree on any number of processes."""
 
 
 @dataclass

@@ -10,7 +10,7 @@ from detectors.detr.layers import EncoderLayer, NormMlp
 class Context(nn.Module):
     def __init__(self, config: ContextConfig, input_width: int) -> None:
         super().__init__()
-        self.projection = NormMlp(input_width, config.width, config.width, config.input_dropout)
+        self.projection = NormMlp(input_width, config.width, config.width, config.input_dropout, config.activation)
         self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
 
     def encode(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,13 +6,15 @@ from torch.nn import functional
 
 from detectors.detr.config import ContextConfig
 
+ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "gelu": nn.GELU}
+
 
 class NormMlp(nn.Sequential):
-    """Two blocks of LayerNorm, dropout and Linear, with a ReLU between them."""
+    """Two blocks of LayerNorm, dropout and Linear, with an activation between them."""
 
-    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float) -> None:
+    def __init__(self, inputs: int, hidden: int, outputs: int, dropout: float, activation: str) -> None:
         super().__init__(
-            *(nn.LayerNorm(inputs), nn.Dropout(dropout), nn.Linear(inputs, hidden), nn.ReLU()),
+            *(nn.LayerNorm(inputs), nn.Dropout(dropout), nn.Linear(inputs, hidden), ACTIVATIONS[activation]()),
             *(nn.LayerNorm(hidden), nn.Dropout(dropout), nn.Linear(hidden, outputs)),
         )
 
@@ -44,12 +46,13 @@ class FeedForward(nn.Module):
     def __init__(self, config: ContextConfig) -> None:
         super().__init__()
         self.expand = nn.Linear(config.width, config.feedforward)
+        self.activation = ACTIVATIONS[config.activation]()
         self.contract = nn.Linear(config.feedforward, config.width)
         self.dropout = nn.Dropout(config.dropout)
         self.norm = nn.LayerNorm(config.width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(x + self.dropout(self.contract(self.dropout(self.expand(x).relu()))))
+        return self.norm(x + self.dropout(self.contract(self.dropout(self.activation(self.expand(x))))))
 
 
 class EncoderLayer(nn.Module):

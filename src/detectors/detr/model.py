@@ -10,7 +10,7 @@ from detectors.detr.config import DetrConfig
 from detectors.detr.context import Context
 from detectors.detr.denoising import Targets
 from detectors.detr.geometry import logit, sine
-from detectors.detr.layers import DecoderLayer, NormMlp
+from detectors.detr.layers import ACTIVATIONS, DecoderLayer, NormMlp
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,18 @@ class Detr(Context):
     def __init__(self, config: DetrConfig, input_width: int, learn_anchors: bool = True) -> None:
         super().__init__(config, input_width)
         self.config = config
-        width = config.width
+        width, activation = config.width, ACTIVATIONS[config.activation]
         self.decoder = nn.ModuleList(DecoderLayer(config, first=not index) for index in range(config.decoder_layers))
         self.anchor_logits = nn.Parameter(torch.empty(config.num_queries, 2)) if learn_anchors else None
         self.contents = nn.Parameter(torch.empty(2, width - 1))  # of denoising queries; of matching queries
-        self.anchor_embedding = NormMlp(width, width, width, config.dropout)
-        self.query_scale = NormMlp(width, width, width, config.dropout) if config.decoder_layers > 1 else None
-        self.reference_width = NormMlp(width, width, 1, config.dropout)
+        self.anchor_embedding = NormMlp(width, width, width, config.dropout, config.activation)
+        self.query_scale = (
+            NormMlp(width, width, width, config.dropout, config.activation) if config.decoder_layers > 1 else None
+        )
+        self.reference_width = NormMlp(width, width, 1, config.dropout, config.activation)
         self.norm = nn.LayerNorm(width)
         self.refine = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2)
+            nn.Linear(width, width), activation(), nn.Linear(width, width), activation(), nn.Linear(width, 2)
         )
         self.classify = nn.Linear(width, 2)
         self._initialise()

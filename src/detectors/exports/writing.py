@@ -94,6 +94,8 @@ def write_card(folder: Path, card: str) -> None:
 
 
 def save_model(model: Any, folder: Path) -> None:
+    # Else transformers silently saves nothing on any process but the first, where a sweep's trial may well run.
+    model.should_save_on_this_rank = bool
     with quiet_transformers():
         model.save_pretrained(folder)
 

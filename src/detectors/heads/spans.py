@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from detectors.batch import Window
+from detectors.detr.layers import ACTIVATIONS
 from detectors.errors import InputError
 from detectors.heads.base import Head, Splits
 from detectors.metrics.spans import interval_metrics
 from detectors.predictions import Candidate, Prediction
 from detectors.records import Record
-from detectors.settings import require_range
+from detectors.settings import require_choice, require_range
 
 _SNAP_TOKENS = 8  # further than this from a space, the script has none
 _AT_LEAST_ONE = ("width", "attention_heads", "feedforward", "decoder_layers", "num_queries", "temperature")
@@ -21,10 +22,11 @@ _AT_LEAST_ONE = ("width", "attention_heads", "feedforward", "decoder_layers", "n
 
 class SpanHead(Head):
     monitor = "map50_95"
-    structure = ("attention_heads", "coordinates", "temperature")
+    structure = ("activation", "attention_heads", "coordinates", "temperature")
 
     def __init__(self, name: str, config: Any, width: int) -> None:
         super().__init__(name, config, width)
+        require_choice(f"heads.{name}.activation", config.activation, ACTIVATIONS)
         for key, value in vars(config).items():
             if not isinstance(value, str):
                 require_range(

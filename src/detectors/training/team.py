@@ -53,10 +53,6 @@ class Team:
 
     def alone(self) -> Self:
         """This process as a team of one, on its own device."""
-        from transformers import PreTrainedModel  # slow to import
-
-        # Else transformers silently saves nothing on any process but the first, and the export lacks its encoder.
-        PreTrainedModel.should_save_on_this_rank = lambda self, is_main_process: is_main_process  # type: ignore[method-assign]
         single = copy.copy(self)
         single.rank, single.size, single.local_rank, single.local_size = 0, 1, 0, 1
         return single
