@@ -88,9 +88,9 @@ def detect_run(train):
 
 @pytest.fixture(scope="session")
 def classify_run(train):
-    return train(
-        "epochs=4", "preset.tuned.epochs=4", "preset.tuned.lr=1e-2", "preset.tuned.lora_lr=1e-2", task="classify"
-    )
+    """It trains gently, so that its scores are graded and not all at one extreme."""
+    recipe = [f"preset.tuned.{value}" for value in ("epochs=4", "lr=3e-3", "lora_lr=3e-3")]
+    return train("epochs=4", "encoder.layer=2", "encoder.lora.embeddings=false", *recipe, task="classify")
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,7 @@ def assert_export_matches_run(run, texts, read_json):
         ("classify", "mistral", ["encoder=mistral-4bit", "phases.0.optimizer=adamw_8bit"]),
         ("classify", "llama", ["encoder.quantization=8bit", "epochs=1"]),
         ("classify", "llama", ["phases=full"]),
-        ("classify", "bert", ["phases=top", "heads.authorship.pooling=attention"]),
+        ("classify", "bert", ["phases=top", "encoder.layer=3", "heads.authorship.pooling=attention"]),
         ("pan_binary", "deberta", ["lang=all", "loss_weights=learned"]),
         ("pan_binary", "deberta", ["experiment=advacheck_task1", "heads.family.classes.gpt=[gpt-4]"]),
     ],
