@@ -29,9 +29,13 @@ def short_rows(shared):
     return read
 
 
-@pytest.mark.parametrize("decoder", [[], ["heads.intervals.tagger_weight=0", "heads.intervals.l1_weight=5"]])
+SMALL = "width=64 attention_heads=4 feedforward=128 encoder_layers=1 decoder_layers=2 num_queries=10".split()
+PUBLISHED = ["head@heads.intervals=published_intervals", *(f"heads.intervals.{setting}" for setting in SMALL)]
+
+
+@pytest.mark.parametrize("decoder", [[], PUBLISHED], ids=["default", "published"])
 def test_the_decoder_overfits_32_texts(short_rows, tmp_path, read_json, decoder):
-    rows = [row for row in short_rows("detect") if row["label"] == "mixed"][::13][:32]
+    rows = [row for row in short_rows("detect") if row["label"] == "mixed"][::12][:32]
     assert len(rows) == 32
     for split in ("train", "valid"):
         tiny.write_rows(tmp_path / f"data/{split}.jsonl", rows)
