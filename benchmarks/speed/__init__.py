@@ -1,0 +1,1 @@
+"""Each path of the library, timed beside its baseline. See docs/benchmarks.md."""
