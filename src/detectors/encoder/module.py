@@ -14,6 +14,7 @@ from detectors.batch import Features, Window, padding_mask
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
 from detectors.errors import InputError
+from detectors.kernels import speed_up
 from detectors.precision import Precision
 
 
@@ -29,6 +30,7 @@ class Encoder(nn.Module):
         if self.body is None:
             with torch.inference_mode(False), torch.random.fork_rng([]):
                 self.body = self.source.load(self.device, self.precision.exact).eval()
+            speed_up(self.body)
         return self.body
 
     def release(self) -> None:

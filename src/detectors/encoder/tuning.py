@@ -7,6 +7,7 @@ from transformers.pytorch_utils import Conv1D
 
 from detectors.encoder.config import LoraConfig
 from detectors.errors import InputError
+from detectors.kernels import speed_up
 from detectors.settings import suggest
 
 
@@ -50,6 +51,7 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
         fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in linear.values()),
     )
     peft.inject_adapter_in_model(settings, body)
+    speed_up(body)
 
 
 def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig) -> set[str]:

@@ -1,0 +1,56 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from detectors import kernels
+
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+
+
+@pytest.fixture
+def pair(monkeypatch):
+    """A plain network, and its twin on oneDNN whatever this processor is."""
+    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: True)
+    monkeypatch.setattr(kernels, "_LEAST_PRODUCTS", 1)
+    torch.manual_seed(0)
+    plain = nn.Sequential(nn.Linear(8, 24), nn.ReLU(inplace=True), nn.Linear(24, 5, bias=False), nn.Linear(5, 1))
+    fast = copy.deepcopy(plain)
+    kernels.speed_up(fast)
+    assert type(fast[0]) is kernels.FastLinear
+    return plain, fast
+
+
+LAYOUTS = {
+    "dense": lambda values: values,
+    "transposed": lambda values: values.transpose(0, 1),
+    "first tokens": lambda values: values[:, 0],
+    "expanded": lambda values: values[:1, :1].expand(4, 3, 8),
+    "vector": lambda values: values[0, 0],
+    "empty": lambda values: values[:0],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("recompute", [False, True])
+def test_outputs_and_gradients_are_those_of_torch(pair, layout, recompute):
+    values, results = torch.randn(3, 7, 8, requires_grad=True), []
+    for network in pair:
+        network[2].requires_grad_(False)
+        inputs = LAYOUTS[layout](values)
+        output = checkpoint(network, inputs, use_reentrant=False) if recompute else network(inputs)
+        trained = [values, *(weight for weight in network.parameters() if weight.requires_grad)]
+        with torch.no_grad():
+            scored = network(inputs)
+        results.append((output, scored, torch.autograd.grad(output.sum(), trained), network.state_dict()))
+    torch.testing.assert_close(*results)
+
+
+def test_autocast_and_export_see_a_plain_layer(pair):
+    plain, fast = pair
+    values = torch.randn(4, 8)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(fast(values), plain(values), atol=0, rtol=0)
+    assert "mkldnn" not in str(torch.export.export(fast, (values,)).graph)
