@@ -5,11 +5,13 @@ import sys
 
 from tqdm import tqdm
 
+from detectors.cli.terminal import printable
+
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
-        tqdm.write(prefix + self.format(record), file=sys.stderr)
+        tqdm.write(prefix + printable(self.format(record), lines=True), file=sys.stderr)
 
 
 def log_to_console(speak: bool = True) -> None:

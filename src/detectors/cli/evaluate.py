@@ -35,8 +35,8 @@ def main(argv: list[str]) -> int:
 
     config = strict(EvaluateConfig, compose_config("evaluate", arguments.settings, arguments.config_dir))
 
+    from detectors.cli.summary import print_summary
     from detectors.evaluation.run import evaluate
-    from detectors.evaluation.terminal import print_summary
 
     print_summary(evaluate(config), Path(config.output))
     return 0

@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from detectors.cli.terminal import printable
 from detectors.evaluation.results import Results
 from detectors.evaluation.wording import TITLES, bounds, figure, with_bounds
 
@@ -27,7 +28,7 @@ def print_summary(results: Results, output: Path) -> None:
             if rivals and metric not in ("true_positive_rate", "false_positive_rate"):
                 value, name = (min if metric == "boundary_error_words" else max)(rivals)
                 best = f"{figure(metric, value)} {name}"
-            table.add_row(title, figure(metric, estimate.value), bounds(metric, estimate), _printable(best))
+            table.add_row(title, figure(metric, estimate.value), bounds(metric, estimate), printable(best))
     console.print(table)
     for other in results.breakdown.standings[1:]:
         if not other.baseline:
@@ -36,14 +37,9 @@ def print_summary(results: Results, output: Path) -> None:
                 for name, gap in other.difference.items()
                 if name in ("auroc", "map50_95")
             ]
-            console.print(_printable(f"{other.name}, minus this detector: {'; '.join(gaps)}"))
+            console.print(printable(f"{other.name}, minus this detector: {'; '.join(gaps)}"))
     for finding in results.findings:
-        console.print(_printable(f"! {finding}"), style="yellow")
+        console.print(printable(f"! {finding}"), style="yellow")
     for note in results.notes:
-        console.print(_printable(note), style="dim")
-    console.print(_printable(f"Report: {output / 'report.html'}"), soft_wrap=True)
-
-
-def _printable(text: str) -> str:
-    """A control character in a user's column would be an instruction to the terminal."""
-    return "".join(char if char.isprintable() else "\ufffd" for char in text)
+        console.print(printable(note), style="dim")
+    console.print(printable(f"Report: {output / 'report.html'}"), soft_wrap=True)
