@@ -1,8 +1,8 @@
 """The figures that describe a built corpus, and its data card."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from detectors.corpus.config import CorpusConfig
@@ -11,6 +11,7 @@ from detectors.corpus.rows import Row, Tally
 from detectors.corpus.sampling import bucket
 from detectors.corpus.sentences import count_words
 from detectors.data.names import AUTHORS
+from detectors.pages.markdown import literal, table
 
 
 def describe(sets: Mapping[str, Mapping[str, list[Row]]], tally: Tally, edges: Sequence[int]) -> dict[str, Any]:
@@ -35,10 +36,13 @@ def describe(sets: Mapping[str, Mapping[str, list[Row]]], tally: Tally, edges: S
 
 
 def card(figures: Mapping[str, Any], config: CorpusConfig) -> str:
+    # A card is for publishing, and a local path may name its author.
+    path = config.data.path or "several datasets"
+    origin = Path(path).resolve().name if Path(path).expanduser().exists() else path
     parts = [
         "# Data card",
         "Human, machine-written and mixed texts in LLMTrace's layout, made by `detectors corpus build` from "
-        f"{_plain(config.data.path or 'several datasets')}. The human texts keep their owners' rights, and the "
+        f"{literal(origin)}. The human texts keep their owners' rights, and the "
         "generators' terms may cover the rest. Labels follow from how each text was made; nobody has read them.",
         "`detect/` has every text, with `ai_char_intervals`. `classify/` has its human and ai pairs. A `topic_id` "
         "lies in one split, the same in both. `model`, `prompt` and `prompt_type` give the label away, so they are "
@@ -47,8 +51,8 @@ def card(figures: Mapping[str, Any], config: CorpusConfig) -> str:
     for key in ("rows", "languages", "domains", "words", "generators", "routes"):
         parts += [f"## {key.capitalize()}", _table(figures[key], AUTHORS)]
     for key in ("removed", "changed"):
-        origins = sorted({origin for counts in figures[key].values() for origin in counts})
-        parts += [f"## {key.capitalize()}, by route", _table(figures[key], origins) if origins else "Nothing."]
+        routes = sorted({route for counts in figures[key].values() for route in counts})
+        parts += [f"## {key.capitalize()}, by route", _table(figures[key], routes) if routes else "Nothing."]
     parts += [
         "## Length as a shortcut",
         "AUROC of length alone for human texts against the rest, in whichever direction is higher. Chance is 0.5.",
@@ -58,18 +62,11 @@ def card(figures: Mapping[str, Any], config: CorpusConfig) -> str:
 
 
 def _cross(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
-    table: dict[str, dict[str, int]] = {}
+    counts: dict[str, dict[str, int]] = {}
     for (name, column), count in Counter(pairs).items():
-        table.setdefault(name, {})[column] = count
-    return table
+        counts.setdefault(name, {})[column] = count
+    return counts
 
 
 def _table(rows: Mapping[str, Mapping[str, float]], columns: Sequence[str]) -> str:
-    lines = [["", *columns], ["---"] * (len(columns) + 1)]
-    lines += [[_plain(name), *(str(cells.get(column, "")) for column in columns)] for name, cells in rows.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _plain(text: str) -> str:
-    """A user's value as Markdown that shows it as it is."""
-    return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))
+    return table(["", *columns], ([name, *(cells.get(one, "") for one in columns)] for name, cells in rows.items()))

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 
 import matplotlib
-from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,7 +17,7 @@ MUTED = "#9aa3ad"
 def chart(draw: Callable[[Axes], object], width: float = 5.2, height: float = 3.8) -> Markup:
     """The SVG of what `draw` puts on one pair of axes. Sizes are in inches."""
     style = {
-        "axes.prop_cycle": cycler(color=COLOURS),
+        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
         "axes.spines.right": False,
         "axes.spines.top": False,
         "font.size": 9,

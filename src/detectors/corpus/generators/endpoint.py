@@ -38,6 +38,9 @@ class EndpointGenerator:
         self._client = openai.OpenAI(
             base_url=config.base_url, api_key=self._key, max_retries=config.retries, timeout=config.timeout
         )
+        if self._client.base_url.host != "api.openai.com":
+            # The client takes these from the environment, and would tell them to any server.
+            self._client.organization = self._client.project = None
 
     def generate(self, requests: Sequence[Request], deliver: Deliver, spent: int) -> None:
         queue, failures, answered = deque(requests), 0, spent > 0
