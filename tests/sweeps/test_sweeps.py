@@ -9,6 +9,7 @@ from distributed.processes import distance, facts, finish, fork, start_launcher
 
 from detectors import Detector
 from detectors.cli.main import main
+from detectors.sweeps.run import Sweep
 from detectors.training import setup
 
 FEW = ["max_steps=3", "data.max_rows={train:40,valid:12,test:12}"]
@@ -57,6 +58,22 @@ def test_settings_that_no_trial_can_run_leave_no_folder(sweep, tmp_path, capsys)
     assert main(["train", *sweep(f"{QUERIES}=3,8")[1:]]) == 2
     assert "add -m" in capsys.readouterr().err
     assert not (tmp_path / "sweep").exists()
+
+
+def test_a_live_sweep_keeps_another_out_of_its_folder(sweep, results, monkeypatch, capsys):
+    given, statuses, begin = ["train", *sweep("seed=1,2", "max_steps=1", "resume=true")], [], Sweep._train
+
+    def interrupted(self, trial):
+        if not statuses:
+            statuses.append(None)
+            statuses[0] = main(given)
+        begin(self, trial)
+
+    monkeypatch.setattr(Sweep, "_train", interrupted)
+    assert main(given) == 0
+    assert statuses == [2]
+    assert "Another run is writing" in capsys.readouterr().err
+    assert [trial["state"] for trial in results()["trials"]] == ["finished"] * 2
 
 
 def test_leaving_one_out_ranks_nothing_and_shows_the_held_out_rows(sweep, results, tmp_path, corpus, read_json):

@@ -50,10 +50,13 @@ class Ledger:
             raise InputError(f"Cannot resume {self.folder}: it was {_described(before)} and is now {_described(now)}.")
         return before["first"]
 
-    def open(self, space: Space, values: Values, first: Setup) -> None:
+    def open(self, space: Space, values: Values, first: Setup, resume: bool) -> None:
         """Record the sweep, or refuse to resume it with other settings or data. `first` stands for all its trials."""
+        search = bool(first.config.sweep.trials)
+        if self.resumed(space, search) is not None and not resume:
+            raise InputError(f"Another sweep has taken {self.folder} since this one started. Choose another output=.")
         try:
-            write_json(self.folder / PLAN, _plan(space, bool(first.config.sweep.trials)) | {"first": values})
+            write_json(self.folder / PLAN, _plan(space, search) | {"first": values})
         except OSError as error:
             raise InputError(f"Cannot write to output={self.folder}: {error.strerror}.") from None
         open_run(self._records, replace(first, config=replace(first.config, resume=True)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from detectors.training.checkpoints import Progress
 from detectors.training.config import RunConfig
 from detectors.training.memo import Memo
 from detectors.training.run import begin_phase, carry_out, set_up
-from detectors.training.run_folder import choose_output, require_visible
+from detectors.training.run_folder import choose_output, claimed, require_visible
 from detectors.training.setup import Setup
 from detectors.training.team import Team
 
@@ -40,8 +40,11 @@ class Sweep:
         self._ledger = Ledger(self.folder)
 
     def run(self) -> Results:
+        with ExitStack() as claim:
+            return self._run_trials(self._open(claim))
+
+    def _run_trials(self, first: Values) -> Results:
         team, ledger = self._team, self._ledger
-        first = self._open()
         states = {number: trial.state for number, trial in team.on_main(ledger.trials).items()}
         fresh = [number for number in range(self.size) if states.get(number, "running") == "running"]
         failed = [number for number, state in states.items() if state == "failed"]
@@ -54,7 +57,7 @@ class Sweep:
             results = team.on_main(lambda: conclude(ledger, encoded))
         return results
 
-    def _open(self) -> Values:
+    def _open(self, claim: ExitStack) -> Values:
         """Find a combination that can run, before anything is written: if there is none, the settings are wrong."""
         errors: list[Exception] = []
         earlier = self._team.on_main(lambda: self._ledger.resumed(self._space, search=not self._grid))
@@ -65,7 +68,8 @@ class Sweep:
         else:
             raise errors[0]
         self._basis = basis(first)
-        self._team.on_main(lambda: self._ledger.open(self._space, values, first))
+        claim.enter_context(claimed(self.folder, self._team))
+        self._team.on_main(lambda: self._ledger.open(self._space, values, first, self._config.resume))
         self._team.together(lambda: require_visible(self.folder, PLAN))
         return values
 

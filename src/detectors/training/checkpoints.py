@@ -1,6 +1,7 @@
 """A run's checkpoints. Each is whole or absent, holds only what trains, and loads as an export does."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from detectors.settings import strict
 
 _PROGRESS = "progress.json"
 _OPTIMIZER = "optimizer.pt"
+_NAME = re.compile(r"step-\d{8,}(-validated)?")
 
 
 @dataclass
@@ -84,7 +86,8 @@ class Checkpoints:
             remove(leftover)
 
     def _names(self) -> list[str]:
-        return sorted(path.name for path in self.folder.glob("step-*"))
+        """A user's copy, such as `step-00000100-good`, is neither resumed from nor pruned."""
+        return sorted(path.name for path in self.folder.glob("step-*") if _NAME.fullmatch(path.name))
 
     def _progress(self, name: str) -> Progress:
         return strict(Progress, json.loads((self.folder / name / _PROGRESS).read_text(encoding="utf-8")), _PROGRESS)

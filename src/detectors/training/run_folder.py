@@ -5,22 +5,27 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 from detectors.errors import InputError
+from detectors.extras import DISTRIBUTION
 from detectors.files import PARTIAL_PREFIX, atomic, remove, require_unused, write_json, write_jsonl
 from detectors.training.config import OPERATIONAL, RunConfig
 from detectors.training.setup import Setup
+from detectors.training.team import Team
 
 _CONFIG = "config.yaml"
 _RECORD = "run.json"
-_LIBRARIES = ("ai-text-detectors", "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
+_LOCK = ".lock"
+_TAKEN = "Choose another output=, or go on with its run by adding resume=true."
+_LIBRARIES = (DISTRIBUTION, "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
 
 
 def choose_output(config: RunConfig, first_file: str = _CONFIG) -> Path:
@@ -28,10 +33,29 @@ def choose_output(config: RunConfig, first_file: str = _CONFIG) -> Path:
         return Path("runs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}-{uuid.uuid4().hex[:4]}")
     output = Path(config.output).expanduser()
     # A kill may have come before the first file was whole.
-    begun = (output / first_file).exists() or all(path.name.startswith(PARTIAL_PREFIX) for path in output.glob("*"))
+    blank = all(path.name.startswith((PARTIAL_PREFIX, _LOCK)) for path in output.glob("*"))
+    begun = blank or (output / first_file).exists()
     if not (config.resume and begun and not output.is_file()):
-        require_unused(output, "Choose another output=, or go on with its run by adding resume=true.")
+        require_unused(output, _TAKEN)
     return output
+
+
+@contextmanager
+def claimed(output: Path, team: Team) -> Iterator[None]:
+    """Keep other runs out of the folder. The system drops the lock when its process dies."""
+
+    def claim() -> None:
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(output / _LOCK, blocking=False))
+        except Timeout:
+            raise InputError(f"Another run is writing to {output}. Stop it, or choose another output=.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to output={output}: {error.strerror}.") from None
+
+    with ExitStack() as stack:
+        team.on_main(claim)
+        yield
 
 
 def open_run(output: Path, setup: Setup) -> None:
@@ -45,7 +69,9 @@ def open_run(output: Path, setup: Setup) -> None:
         "data": setup.dataset.provenance,
         "versions": {name: version(name) for name in _LIBRARIES},
     }
-    if setup.config.resume and (output / _CONFIG).exists():
+    if (output / _CONFIG).exists():
+        if not setup.config.resume:
+            raise InputError(f"Another run has taken {output} since this one started. {_TAKEN}")
         _require_same(output, settings, record)
         for leftover in [*output.glob(f"{PARTIAL_PREFIX}*"), *output.glob(f"*/{PARTIAL_PREFIX}*")]:
             remove(leftover)
