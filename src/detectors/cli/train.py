@@ -5,6 +5,7 @@ import atexit
 import json
 import logging
 import os
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,12 +44,15 @@ def main(argv: list[str]) -> int:
         print(OmegaConf.to_yaml(_read(arguments)[1]))
         return 0
     _set_up_console(os.environ.get("RANK", "0") == "0")
+    read = cache(lambda: _with_data(*_read(arguments)))
+    if "WORLD_SIZE" not in os.environ:
+        read()  # a lone process has nobody to agree with, so a mistake need not wait for the imports below
 
     from detectors.training.team import Team
 
     team = Team()
     try:
-        _run(*team.together(lambda: _read(arguments)), team)
+        _run(*team.together(read), team)
     except Exception as error:
         if team.size > 1 and team.shares(error):
             # The launcher kills the rest as soon as one process leaves, so none leaves before the message is out.
@@ -73,6 +77,17 @@ def _read(arguments: argparse.Namespace) -> "tuple[Space | None, RunConfig]":
     if config.sweep != SweepConfig():
         raise InputError("The sweep settings need -m.")
     return None, config
+
+
+def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | None, RunConfig]":
+    """Refuse a missing file now, unless the demo is about to write it or other trials may read another."""
+    from detectors.data.locate import local_path
+
+    varies = space and any(key.lstrip("+").startswith(("data", "task", "experiment")) for key in space.axes)
+    if not (config.demo or varies):
+        for source in config.data.sources().values():
+            local_path(source)
+    return space, config
 
 
 def _run(space: "Space | None", config: "RunConfig", team: "Team") -> None:

@@ -26,20 +26,29 @@ class Location:
 
 
 def locate(config: SourceConfig, splits: Sequence[str]) -> Location:
+    if (path := local_path(config)) is None:
+        root, declared = hub.fetch(config, splits)
+        return Location(root, declared or _by_split(data_files(root), root), commit=root.name)
+    if not path.is_dir():
+        return Location(path.parent, {None: [path]})
+    return Location(path, _by_split(data_files(path, config.truth), path))
+
+
+def local_path(config: SourceConfig) -> Path | None:
+    """The dataset's file or folder, or None if it is on the hub. It is refused if it can be neither."""
     if not config.path:
         raise InputError("This dataset has no default location. Add data.path=FILE, a folder or a hub dataset.")
+    if config.truth and not Path(config.truth).exists():
+        raise InputError(f"data.truth={config.truth}: there is no such file.")
     path = Path(config.path).expanduser()
     if path.exists():
         if config.revision or config.subset:
             raise InputError(f"data.revision and data.subset are for hub datasets, but {path} is on this machine.")
-        if not path.is_dir():
-            return Location(path.parent, {None: [path]})
-        return Location(path, _by_split(data_files(path, config.truth), path))
+        return path
     # `data/esays` is a typo if `data` is a folder here, and a private name should not go to the hub.
     if not _HUB_ID.fullmatch(config.path) or format_of(path) in TABLE_FORMATS + TEXT_FORMATS or path.parent.is_dir():
         raise InputError(f"data.path={config.path}: there is no such file or folder.")
-    root, declared = hub.fetch(config, splits)
-    return Location(root, declared or _by_split(data_files(root), root), commit=root.name)
+    return None
 
 
 def data_files(folder: Path, truth: str | None = None) -> list[Path]:

@@ -39,7 +39,6 @@ def phase_budgets(config: RunConfig, source: Source, precision: Precision) -> li
     body, size = source.skeleton(), precision.exact.itemsize
     budgets = []
     for index, phase in enumerate(config.phases):
-        phase.check(f"phases.{index}", config.encoder.quantization)  # `init_from` may have brought a quantised one
         if phase.train == "top":
             require_range(f"phases.{index}.layers", phase.layers, 1, len(blocks(body)[1]))
         with torch.device("meta"):

@@ -162,36 +162,31 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     substitute = values.get("preset", {}).get("multilingual")
     if values.get("languages") == ["eng"]:
         substitute = None
-    if values.get("init_from"):
-        substitute = _preset_of(str(values["init_from"]))
+    start = _manifest_of(str(values["init_from"])) if values.get("init_from") else None
+    if start:
+        # The preset that the export was trained with has head sizes and rates that suit its encoder.
+        name = start.provenance.get("preset")
+        substitute = name if name in [path.stem for path in (CONF / "encoder").iterdir()] else None
     if substitute and not chosen:
         values = compose_config("train", [*overrides, f"encoder={substitute}"], config_dir)
     config = strict(RunConfig, values)
-    _check(config)
+    _check(config, (start or config).encoder.quantization)
+    _head_configs(config)
     for phase in config.phases:
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
     return config
 
 
-def _preset_of(export: str) -> str | None:
-    """The packaged preset that an export was trained with, whose head sizes and rates suit its encoder."""
+def _manifest_of(export: str) -> Any:
     from detectors.inference.export import Export
 
-    name = Export.open(export).manifest.provenance.get("preset")
-    return name if name in [path.stem for path in (CONF / "encoder").iterdir()] else None
+    return Export.open(export).manifest
 
 
 def settled_heads(config: RunConfig) -> dict[str, Any]:
     """Each head's config as its dataclass, with `dropout=` applied to it and to the encoder."""
-    from detectors.heads.base import head_config
-
-    for module in config.plugins:
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise InputError(f"plugins: cannot import '{module}': {error}") from None
-    heads = {name: head_config(name, values) for name, values in config.heads.items()}
+    heads = _head_configs(config)
     if config.dropout is not None:
         parts: list[Any] = [*heads.values(), config.encoder, config.encoder.lora]
         for part in parts:
@@ -200,7 +195,18 @@ def settled_heads(config: RunConfig) -> dict[str, Any]:
     return heads
 
 
-def _check(config: RunConfig) -> None:
+def _head_configs(config: RunConfig) -> dict[str, Any]:
+    from detectors.heads.base import head_config
+
+    for module in config.plugins:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(f"plugins: cannot import '{module}': {error}") from None
+    return {name: head_config(name, values) for name, values in config.heads.items()}
+
+
+def _check(config: RunConfig, quantization: str | None) -> None:
     for name, values in config.heads.items():
         if name in _RESERVED_NAMES or not name.isidentifier() or not isinstance(values, dict):
             raise InputError(f"heads.{name}: a head needs a plain name and settings, as in +head@heads.domain=domain.")
@@ -222,6 +228,6 @@ def _check(config: RunConfig) -> None:
     if not config.phases:
         raise InputError("phases is empty, so nothing would train.")
     for index, phase in enumerate(config.phases):
-        phase.check(f"phases.{index}", config.encoder.quantization)
+        phase.check(f"phases.{index}", quantization)
     if config.resume and not config.output:
         raise InputError("resume=true needs output=RUN, the folder of the run to go on with.")
