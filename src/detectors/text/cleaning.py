@@ -1,5 +1,6 @@
 """Undoing cheap disguises while keeping the way back to the original offsets."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import regex
 
 from detectors.text.lookalikes import restore_letters
+from detectors.text.plain import PLAIN
 
 _BLANKS = r"\s\u2800\u3164\uffa0"  # the last three draw nothing but are not white space to Unicode
 _INVISIBLE = r"\p{Default_Ignorable_Code_Point}\x00-\x08\x0e-\x1f\x7f"
@@ -14,9 +16,11 @@ _IRREGULAR = regex.compile(
     rf"(?P<gap>[{_BLANKS}{_INVISIBLE}]{{2,}}|(?![ \n])[{_BLANKS}{_INVISIBLE}])"
     rf"|\p{{L}}(?:(?![{_INVISIBLE}])\p{{Mn}})+"
 )
+# `_IRREGULAR` is slow, so it looks only at the stretches that this finds: all but plain text and single blanks.
+_UNUSUAL = re.compile(rf"[^{PLAIN}](?:[^{PLAIN}]+|(?<![ \n]))")
 _BLANK = regex.compile(f"[{_BLANKS}]")
 _LINE_BREAK = regex.compile(r"[\n\r\x85\u2028\u2029]")
-_SURROGATE = regex.compile(r"[\ud800-\udfff]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _COUNTED_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,4}|\w+")
 
 
@@ -41,16 +45,20 @@ def clean(text: str, undisguise: bool = True) -> Cleaned:
     if not undisguise:
         return Cleaned(text, np.arange(len(text) + 1))
     kept = np.ones(len(text) + 1, dtype=bool)
-
-    def regular(match: regex.Match[str]) -> str:
-        if match["gap"]:
-            replacement = "\n" if _LINE_BREAK.search(match[0]) else " " if _BLANK.search(match[0]) else ""
-        else:
-            replacement = min(match[0], unicodedata.normalize("NFC", match[0]), key=len)
-        kept[match.start() + len(replacement) : match.end()] = False
-        return replacement
-
-    spaced = _IRREGULAR.sub(regular, text)
+    parts, copied = [], 0
+    for stretch in _UNUSUAL.finditer(text):
+        # An accent belongs to the letter before the stretch.
+        for match in _IRREGULAR.finditer(text, max(stretch.start() - 1, 0), stretch.end()):
+            parts += [text[copied : match.start()], _regular(match)]
+            copied = match.end()
+            kept[match.start() + len(parts[-1]) : copied] = False
+    spaced = "".join([*parts, text[copied:]])
     body = spaced.strip()
     start = len(spaced) - len(spaced.lstrip())
-    return Cleaned(restore_letters(body), np.flatnonzero(kept)[start : start + len(body) + 1])
+    return Cleaned(restore_letters(body), kept.nonzero()[0][start : start + len(body) + 1])
+
+
+def _regular(match: regex.Match[str]) -> str:
+    if match["gap"]:
+        return "\n" if _LINE_BREAK.search(match[0]) else " " if _BLANK.search(match[0]) else ""
+    return min(match[0], unicodedata.normalize("NFC", match[0]), key=len)

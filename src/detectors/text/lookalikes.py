@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 import regex
 from confusable_homoglyphs import categories, confusables
 
+from detectors.text.plain import is_plain
+
 _ALPHABETS = {
     "LATIN": string.ascii_letters,
     "CYRILLIC": "".join(map(chr, range(ord("А"), ord("я") + 1))),
@@ -23,7 +25,7 @@ def restore_letters(text: str) -> str:
     A word that mixes scripts is disguised. A word made only of look-alikes, such as the Russian `сор`,
     is respelled only in a text that shows that same disguise elsewhere.
     """
-    if text.isascii():
+    if text.isascii() or is_plain(text):
         return text
     text = _STYLED_LETTER.sub(lambda letter: unicodedata.normalize("NFKC", letter[0])[0], text)
     if not (_NOT_LATIN.search(text) and _NOT_CYRILLIC.search(text)):

@@ -3,22 +3,27 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import xxhash
 from tokenizers import Tokenizer
 
 from detectors.batch import Window
 from detectors.errors import InputError
-from detectors.records import Record
+from detectors.records import Record, Span
 from detectors.text.cleaning import Cleaned, clean
+from detectors.text.encoding import Encode, encode_whole, quickest
+from detectors.text.plain import code_points
 
 # The tokenizer needs hundreds of bytes a character, so it is fed a bounded amount at a time.
 _PIECE_CHARACTERS = 50_000
 _CALL_CHARACTERS = 500_000
 _COUNTED_WORDS = 100
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])
+_NO_TOKENS = np.empty((3, 0), dtype=np.int32)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,34 +56,44 @@ class Windower:
         self.capacity = window - len(self._controls)
         self._shared = int(self.capacity * overlap)
 
-    def tokenize(self, records: Sequence[Record]) -> list[Tokenized]:
+    @cached_property
+    def identity(self) -> str:
+        """Changes with all that `tokenize` depends on, but for the text."""
+        settings = self._backend.to_str(), self._controls.tolist(), self._unknown, self._undisguise
+        return xxhash.xxh3_128_hexdigest(repr(settings).encode())
+
+    def in_bulk(self) -> Encode:
+        """For `tokenize`: it gives the same tokens, and over a corpus is several times quicker."""
+        return quickest(self._backend)
+
+    def tokenize(self, records: Sequence[Record], encode: Encode | None = None) -> list[Tokenized]:
         cleaned = [clean(record.text, self._undisguise) for record in records]
-        parts: list[list[np.ndarray]] = [[np.empty((0, 3), dtype=np.int32)] for _ in records]
+        parts: list[list[np.ndarray]] = [[] for _ in records]
         for call in _calls(cleaned):
-            encodings = self._backend.encode_batch([piece for _, _, piece in call], add_special_tokens=False)
-            for (row, start, piece), encoding in zip(call, encodings, strict=True):
-                offsets = _trimmed(np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2), piece)
-                tokens = np.column_stack([self._as_text(encoding.ids), cleaned[row].origins[offsets + start]])
-                parts[row].append(tokens.astype(np.int32))
-        tables = (np.concatenate(part).T for part in parts)
+            tables = self._tokens([piece for _, _, piece in call], encode or partial(encode_whole, self._backend))
+            for (row, start, _), table in zip(call, tables, strict=True):
+                table[1:] = cleaned[row].origins[start:].take(table[1:])
+                parts[row].append(table)
         return [
             Tokenized(record, ids, starts, ends, text.count_words(_COUNTED_WORDS))
-            for record, text, (ids, starts, ends) in zip(records, cleaned, tables, strict=True)
+            for record, text, part in zip(records, cleaned, parts, strict=True)
+            for ids, starts, ends in [np.concatenate([_NO_TOKENS, *part], axis=1)]
         ]
 
     def cut(self, text: Tokenized) -> list[Window]:
-        """The fewest windows that cover the text, all of one size."""
+        return [self.window(text, *stretch) for stretch in self.stretches(text)]
+
+    def stretches(self, text: Tokenized) -> list[tuple[int, int, Span]]:
+        """The tokens `[first, last)` and the zone of the fewest windows that cover the text, all of one size."""
         total = len(text.ids)
         count = max(1, math.ceil((total - self._shared) / (self.capacity - self._shared)))
-        if count == 1:
-            return [self.window(text, 0, total)]
         size = math.ceil((total + (count - 1) * self._shared) / count)
-        firsts = [index * (total - size) // (count - 1) for index in range(count)]
+        firsts = [index * (total - size) // max(count - 1, 1) for index in range(count)]
         seams = [int(text.starts[(left + size + right) // 2]) for left, right in pairwise(firsts)]
         zones = pairwise([0, *seams, len(text.record.text)])
-        return [self.window(text, first, first + size, zone) for first, zone in zip(firsts, zones, strict=True)]
+        return [(first, first + size, zone) for first, zone in zip(firsts, zones, strict=True)]
 
-    def window(self, text: Tokenized, first: int, last: int, zone: tuple[int, int] | None = None) -> Window:
+    def window(self, text: Tokenized, first: int, last: int, zone: Span | None = None) -> Window:
         """Tokens `[first, last)` of a text, between the special tokens."""
         low = int(text.starts[first]) if first else 0
         high = int(text.ends[last - 1]) if last < len(text.ids) else len(text.record.text)
@@ -98,12 +113,14 @@ class Windower:
             zone=zone or (low, max(low, high)),
         )
 
-    def _as_text(self, ids: list[int]) -> np.ndarray:
-        """Unigram vocabularies hold `</s>` as an ordinary piece, so a literal one could still end the text."""
-        array = np.array(ids, dtype=np.int32)
+    def _tokens(self, pieces: list[str], encode: Encode) -> list[np.ndarray]:
+        """Each piece's ids, starts and ends, (3, T)."""
+        table, counts = encode(pieces)
         if self._unknown is not None:
-            array[(array[:, None] == self._controls).any(1)] = self._unknown
-        return array
+            # Unigram vocabularies hold `</s>` as an ordinary piece, so a literal one could still end the text.
+            table[0, (table[0] == self._controls[:, None]).any(0)] = self._unknown
+        _trim(table, counts, pieces)
+        return [table[:, first:last] for first, last in pairwise([0, *counts.cumsum().tolist()])]
 
 
 def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
@@ -133,13 +150,14 @@ def _calls(texts: Sequence[Cleaned]) -> Iterator[list[tuple[int, int, str]]]:
             if size >= _CALL_CHARACTERS:
                 yield call
                 call, size = [], 0
-    yield call
+    if call:
+        yield call
 
 
-def _trimmed(offsets: np.ndarray, text: str) -> np.ndarray:
+def _trim(table: np.ndarray, counts: np.ndarray, pieces: list[str]) -> None:
     """Move each start forward and each end back over white space, which some tokenizers count into a word."""
-    codes = np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32)
-    solid = np.flatnonzero(~_IS_SPACE.take(codes, mode="clip"))
-    starts = np.append(solid, len(text))[np.searchsorted(solid, offsets[:, 0])]
-    ends = np.append(0, solid + 1)[np.searchsorted(solid, offsets[:, 1])]
-    return np.stack([starts, ends], axis=1)
+    # A mark on either side of each piece keeps the moves inside it.
+    solid = (~_IS_SPACE.take(code_points(".".join(["", *pieces, ""])), mode="clip")).nonzero()[0]
+    shifts = np.array([*accumulate((len(piece) + 1 for piece in pieces[:-1]), initial=1)]).repeat(counts)
+    table[1] = solid[solid.searchsorted(table[1] + shifts)] - shifts
+    table[2] = solid[solid.searchsorted(table[2] + shifts) - 1] + 1 - shifts
