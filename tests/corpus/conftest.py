@@ -49,6 +49,7 @@ class Endpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = self.obey
         self.prompts, self.keys, self.lock = [], set(), threading.Lock()
+        self.header_values = set()
         self.busy = self.most_busy = 0
 
     @staticmethod
@@ -69,6 +70,7 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.prompts.append(prompt)
             server.keys.add(key)
+            server.header_values.update(self.headers.values())
             server.busy += 1
             server.most_busy = max(server.most_busy, server.busy)
         answer, status = server.script(prompt), 200

@@ -127,3 +127,11 @@ def test_a_key_that_was_not_named_is_not_sent(build, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert build.run(CREATE_ONLY) == 0
     assert build.endpoint.keys == {"Bearer none"}
+
+
+def test_an_openai_account_is_not_named_to_another_server(build, endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-mine")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project-mine")
+    assert build.run("texts=6") == 0
+    assert endpoint.header_values and not {"org-mine", "project-mine"} & endpoint.header_values
+    assert str(build.source.parent) not in (build.output / "README.md").read_text()

@@ -1,8 +1,10 @@
 """Evaluating real exports of tiny models."""
 
 import json
+import sys
 
 import pytest
+from distributed.processes import finish, free_port, start
 
 from detectors import Detector
 from detectors.cli.main import main
@@ -57,14 +59,46 @@ def test_attack_rates_are_those_of_scoring_the_attacked_texts(evaluate, classify
     assert attacks["zero_width_space"]["change"]["true_positive_rate"]["value"] == 0
 
 
-def test_texts_seen_in_training_come_first(evaluate, classify_run, corpus, read_json, tmp_path):
+def test_texts_seen_in_training_are_left_out(evaluate, classify_run, detect_run, corpus, read_json, tmp_path):
     rows = read_json(corpus / "classify/train.jsonl")[:7] + read_json(corpus / "classify/test.jsonl")
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    report = evaluate(f"model={classify_run / 'export'}", f"data.path={tmp_path / 'rows.json'}", *QUICK)
+    model, data = f"model={classify_run / 'export'}", f"data.path={tmp_path / 'rows.json'}"
+    report, heads = evaluate(model, data, *QUICK, output="fair"), ["authorship", "verdict"]
+    expected = numbers(read_json(classify_run / "metrics.json"), heads)
+    assert numbers(report["metrics"], heads) == pytest.approx(expected, abs=1e-4)
+    assert [row["id"] for row in report["left_out"]] == [row["id"] for row in rows[:7]]
+    rival = evaluate(f"model={detect_run}", f"compare=[{classify_run}]", data, *QUICK, output="rival")
+    assert rival["counts"]["texts"] == len(rows) - 7
+
+    report = evaluate(model, data, *QUICK, "data.leaks=keep")
     assert report["findings"][0].startswith(f"The model was trained on 7 of these {len(rows)} texts")
     assert (
         report["breakdown"]["unseen"]["human_texts"] + report["breakdown"]["unseen"]["machine_texts"] == len(rows) - 7
     )
+
+
+@pytest.mark.parametrize("fewer", ["null", "20"])
+def test_a_runs_own_file_is_measured_on_the_part_it_set_aside(evaluate, train, corpus, read_json, capsys, fewer):
+    data, heads = f"data.path={corpus / 'detect/train.jsonl'}", ["intervals", "verdict"]
+    run = train(data, "max_steps=2", "data.split_seed=3", f"data.max_rows.train={fewer}")
+    assert evaluate(f"model={run}", data, "data.test_share=0.5", *QUICK) is None
+    assert "give the run's data.split_seed" in capsys.readouterr().err
+    report = evaluate(f"model={run}", f"predictions={run / 'predictions.jsonl'}", data, "data.split_seed=3", *QUICK)
+    assert numbers(report["metrics"], heads) == pytest.approx(numbers(read_json(run / "metrics.json"), heads))
+    assert "only their test part is measured" in " ".join(report["notes"])
+
+
+@pytest.mark.slow
+def test_two_processes_write_the_report_of_one(evaluate, detect_run, classify_run, corpus, read_json, tmp_path):
+    given = [f"model={detect_run}", f"compare=[{classify_run}]", f"data.path={corpus / 'detect'}", *QUICK]
+    address = ["--main_process_ip", "127.0.0.1", "--main_process_port", str(free_port())]
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", "launch/8gpu.yaml", *address]
+    command = [*launcher, "--num_processes", "2", "evaluate.py", *given, f"output={tmp_path / 'two'}"]
+    assert finish(start(command)).succeeded().text.count("Report:") == 1
+    one, two, heads = evaluate(*given), read_json(tmp_path / "two/report.json"), ["intervals", "verdict"]
+    assert numbers(two["metrics"], heads) == pytest.approx(numbers(one["metrics"], heads), abs=1e-4)
+    ours, theirs = (report["breakdown"]["standings"][1]["metrics"]["auroc"]["value"] for report in (one, two))
+    assert theirs == pytest.approx(ours)
 
 
 def test_the_published_protocol_sees_the_first_window_alone(evaluate, detect_run, corpus, read_json, tmp_path):

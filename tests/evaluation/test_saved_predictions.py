@@ -195,3 +195,12 @@ def test_100_000_predictions_with_1000_resamples_take_under_a_minute(run):
     report = run(rows, predictions, "resamples=1000")
     assert time.process_time() - started < 60
     assert len(report["breakdown"]["slices"]["model"]) == 38
+
+
+def test_true_labels_beside_the_scores_are_not_taken_for_verdicts(run):
+    rows, predictions = corpus(80)
+    scored = [row | {"score": prediction["score"]} for row, prediction in zip(rows, predictions, strict=True)]
+    assert run(rows, scored)["metrics"]["verdict"]["true_positive_rate"] is None
+    expected = run(rows, predictions, output="own")["metrics"]["verdict"]
+    assert expected["true_positive_rate"] < 1
+    assert run(rows, scored, "threshold=0.5", output="cut")["metrics"]["verdict"] == expected

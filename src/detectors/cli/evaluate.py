@@ -1,6 +1,7 @@
 """`detectors evaluate`: how well a detector does on labelled texts, and where it fails."""
 
 import argparse
+import os
 from pathlib import Path
 
 EXAMPLES = """\
@@ -26,17 +27,30 @@ def main(argv: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--config-dir", type=Path, help="a folder of your own config groups")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own config groups")
     arguments = parser.parse_intermixed_args(argv)
 
+    first = os.environ.get("RANK", "0") == "0"
+    if not first:
+        os.environ["TQDM_DISABLE"] = "1"  # read when tqdm is imported
+
+    from detectors.cli.console import log_to_console
     from detectors.configuration import compose_config
     from detectors.evaluation.config import EvaluateConfig
     from detectors.settings import strict
 
+    log_to_console(first)
     config = strict(EvaluateConfig, compose_config("evaluate", arguments.settings, arguments.config_dir))
 
     from detectors.cli.summary import print_summary
+    from detectors.evaluation.crew import Alone, Crew
     from detectors.evaluation.run import evaluate
 
-    print_summary(evaluate(config), Path(config.output))
+    crew: Crew = Alone()
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        from detectors.training.team import Team
+
+        crew = Team()
+    if results := evaluate(config, crew):
+        print_summary(results, config.folder)
     return 0

@@ -1,6 +1,7 @@
 """The settings of an evaluation."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from detectors.data.config import DataConfig
 from detectors.errors import InputError
@@ -55,6 +56,10 @@ class EvaluateConfig:
     attacks: RobustnessConfig = field(default_factory=RobustnessConfig)
     baselines: BaselinesConfig = field(default_factory=BaselinesConfig)
     map: MapConfig = field(default_factory=MapConfig)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.output).expanduser()
 
     def __post_init__(self) -> None:
         if not self.model and not self.predictions:

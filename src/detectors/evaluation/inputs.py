@@ -1,10 +1,12 @@
 """Reading and checking all that an evaluation is given, before any weights load."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
+
 from detectors.data.config import DataConfig
-from detectors.data.dataset import load_dataset
 from detectors.data.formats import TABLE_FORMATS, format_of
 from detectors.data.names import split_named
 from detectors.errors import InputError
@@ -12,6 +14,7 @@ from detectors.evaluation.config import EvaluateConfig
 from detectors.evaluation.embedding_map import USUAL_COLOURS
 from detectors.evaluation.rows import choose_columns
 from detectors.evaluation.saved import read_predictions
+from detectors.evaluation.seen import load_fair_rows
 from detectors.evaluation.slices import USUAL_SLICES
 from detectors.evaluation.systems import Answers
 from detectors.files import require_unused
@@ -24,6 +27,10 @@ _JOINT = ("classify", "detect")
 class Inputs:
     config: EvaluateConfig
     records: list[Record]
+    seen: np.ndarray
+    """For each record, whether it goes unmeasured because a model was trained on it."""
+    divided: bool
+    """Whether the data turned out to be a model's training file."""
     left_out: list[dict[str, str]]
     saved: dict[str, Answers]
     """The files among `predictions` and `compare`, by their names there."""
@@ -44,8 +51,12 @@ class Inputs:
 
     def notes(self, unlabelled: int) -> list[str]:
         notes = [f"Rows without a label, which are not measured: {unlabelled:,}."] if unlabelled else []
+        if self.divided:
+            notes.append(f"A model was trained on these data, so only their {self.config.split} part is measured.")
+        if self.seen.any():
+            notes.append(f"Texts that a model was trained on, which are not measured: {self.seen.sum():,}.")
         if self.left_out:
-            notes.append(f"Rows left out when the data were read, and listed in report.json: {len(self.left_out):,}.")
+            notes.append(f"Rows left out, and listed in report.json: {len(self.left_out):,}.")
         if not self.config.model:
             notes.append("Attacks, the embedding map and the count of texts seen in training need model=.")
         return notes + [note for answers in self.saved.values() for note in answers.notes]
@@ -54,17 +65,20 @@ class Inputs:
     def test_paths(self) -> dict[str, str | None]:
         """Each dataset's path if its whole `test` split is evaluated, as it must be to compare with a paper."""
         data = self.config.data
-        whole = split_named(self.config.split) == "test" and not (data.keep or data.drop or data.max_rows.get("test"))
+        thinned = data.keep or data.drop or data.max_rows.get("test") or self.seen.any()
+        whole = split_named(self.config.split) == "test" and not thinned
         return {name: source.path if whole else None for name, source in data.sources().items()}
 
 
 def read_inputs(config: EvaluateConfig) -> Inputs:
-    require_unused(Path(config.output), "Choose another output=.")
+    require_unused(config.folder, "Choose another output=.")
     config = replace(config, data=_with_joint_layout(config.data))
-    dataset = load_dataset(config.data, config.languages, [config.split])
-    records = dataset.splits[config.split]
+    exports = [*filter(None, [config.model]), *(name for name in config.compare if not _is_file(name))]
+    fair = load_fair_rows(config, {name: _training_digests(name) for name in exports})
+    divided, config = fair.data != config.data, replace(config, data=fair.data)
+    records = fair.dataset.splits[config.split]
     files = [*filter(None, [config.predictions]), *(name for name in config.compare if _is_file(name))]
-    saved = {name: read_predictions(Path(name), records, config.threshold) for name in files}
+    saved = {name: read_predictions(Path(name).expanduser(), records, config.threshold) for name in files}
     if config.threshold is not None and not any(answers.threshold is not None for answers in saved.values()):
         raise InputError(
             f"threshold={config.threshold} is for files of scores without labels, and none is given. "
@@ -72,21 +86,26 @@ def read_inputs(config: EvaluateConfig) -> Inputs:
         )
     slices = choose_columns("slices", config.slices, USUAL_SLICES, records)
     colours = choose_columns("map.by", config.map.by, USUAL_COLOURS, records)
-    for name in config.compare:
-        if name not in saved:
-            from detectors.inference.export import Export
+    left_out = [
+        {"id": record.id, "origin": record.origin, "reason": "a model was trained on it"}
+        for record in compress(records, fair.seen)
+    ]
+    return Inputs(config, records, fair.seen, divided, fair.dataset.left_out + left_out, saved, slices, colours)
 
-            Export.open(name)
-    return Inputs(config, records, dataset.left_out, saved, slices, colours)
+
+def _training_digests(export: str) -> np.ndarray:
+    from detectors.inference.export import Export  # it imports torch
+
+    return Export.open(export).seen()
 
 
 def _is_file(name: str) -> bool:
     """Otherwise it is an export: a folder or a hub id."""
-    path = Path(name)
+    path = Path(name).expanduser()
     return not path.is_dir() and (path.exists() or format_of(path) in TABLE_FORMATS)
 
 
 def _with_joint_layout(data: DataConfig) -> DataConfig:
     """A folder that holds `classify/` and `detect/` is read as `task=joint` reads it."""
-    joint = data.path and not data.datasets and all(Path(data.path, name).is_dir() for name in _JOINT)
+    joint = data.path and not data.datasets and all(Path(data.path, name).expanduser().is_dir() for name in _JOINT)
     return replace(data, datasets={name: {} for name in _JOINT}) if joint else data

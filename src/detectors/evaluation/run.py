@@ -1,15 +1,17 @@
 """An evaluation from its settings to its folder."""
 
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import detectors
-from detectors.evaluation.attacks import load_attacks
+from detectors.errors import InputError
+from detectors.evaluation.attacks import Attack, load_attacks
 from detectors.evaluation.baselines import constant, trained_baselines
 from detectors.evaluation.config import EvaluateConfig
+from detectors.evaluation.crew import Crew
 from detectors.evaluation.embedding_map import MIN_TEXTS, embedding_map
 from detectors.evaluation.findings import findings
 from detectors.evaluation.inputs import Inputs, read_inputs
@@ -18,38 +20,65 @@ from detectors.evaluation.report import write_report
 from detectors.evaluation.results import Results, break_down
 from detectors.evaluation.robustness import attack_study
 from detectors.evaluation.rows import LabelledRows, labelled_machine, require_authors
-from detectors.evaluation.saved import write_predictions
-from detectors.evaluation.scoring import predict, require_same_model, with_right_class
+from detectors.evaluation.scoring import predict_together, require_same_model, with_right_class
 from detectors.evaluation.systems import Answers, System
-from detectors.files import write_json
+from detectors.files import write_json, write_jsonl
 from detectors.records import Record
 
 if TYPE_CHECKING:
     from detectors import Detector
 
 
-def evaluate(config: EvaluateConfig) -> Results:
-    """Write `metrics.json`, `report.json`, `report.html` and any new `predictions.jsonl` to `config.output`."""
-    inputs = read_inputs(config)
-    config, records, output = inputs.config, inputs.records, Path(config.output)
-    detector = detectors.Detector.load(config.model) if config.model else None
-    authors = [_is_machine(record, detector) for record in records]
-    require_authors(records, authors)
-    rows = LabelledRows.of(records, authors)
-    known = np.flatnonzero([author is not None for author in authors])
-    # Language models are loaded before the long pass, so that a wrong name costs no time.
-    attacks = load_attacks(config.attacks) if detector and config.attacks.rows else {}
-    zero_shot = _zero_shot(config.baselines.zero_shot, records)
+@dataclass(frozen=True)
+class _Ready:
+    inputs: Inputs
+    detector: "Detector | None"
+    authors: list[bool | None]
+    """For each record, whether it holds machine writing. None if it is not to be measured."""
+    attacks: dict[str, Attack]
+    zero_shot: list[Answers]
 
-    answers = _own_answers(inputs, detector)
-    others = [
-        inputs.saved.get(name) or _answers(detectors.Detector.load(name), name, records) for name in config.compare
-    ]
-    notes = inputs.notes(len(records) - len(known))
-    baselines = [*zero_shot, *trained_baselines(config, records, notes), constant(records)]
-    systems = [System(one.subset(known), rows) for one in (answers, *others, *baselines)]
+
+def evaluate(config: EvaluateConfig, crew: Crew) -> Results | None:
+    """Write `metrics.json`, `report.json`, `report.html` and any new `predictions.jsonl` to `config.output`.
+
+    All processes score the rows. The first does the rest, and alone gets the results.
+    """
+    inputs = crew.together(lambda: read_inputs(config))
+    ready = crew.together(lambda: _prepare(inputs, crew))
+    answers = [_own_answers(inputs, ready.detector, crew)]
+    answers += [inputs.saved.get(name) or _compared(name, inputs.records, crew) for name in config.compare]
+    return crew.together(lambda: None if crew.rank else _conclude(ready, answers))
+
+
+def _prepare(inputs: Inputs, crew: Crew) -> _Ready:
+    """All that can fail comes before the long pass, so that a wrong name costs no time."""
+    config, records, first = inputs.config, inputs.records, crew.rank == 0
+    detector = detectors.Detector.load(config.model, crew.device) if config.model else None
+    labels = [_is_machine(record, detector) for record in records]
+    authors = [None if seen else label for label, seen in zip(labels, inputs.seen, strict=True)]
+    require_authors(list(compress(records, ~inputs.seen)), list(compress(labels, ~inputs.seen)))
+    attacks = load_attacks(config.attacks) if first and detector and config.attacks.rows else {}
+    zero_shot = _zero_shot(config.baselines.zero_shot, records) if first else []
+    try:
+        if first:
+            config.folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to output={config.output}: {error.strerror}.") from None
+    return _Ready(inputs, detector, authors, attacks, zero_shot)
+
+
+def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
+    inputs, detector, answers = ready.inputs, ready.detector, compared[0]
+    config, records, output = inputs.config, inputs.records, inputs.config.folder
+    rows = LabelledRows.of(records, ready.authors)
+    known, unseen = np.flatnonzero([author is not None for author in ready.authors]), np.flatnonzero(~inputs.seen)
+    notes = inputs.notes(len(unseen) - len(known))
+    baselines = [*ready.zero_shot, *trained_baselines(config, records, notes), constant(records)]
+    systems = [System(one.subset(known), rows) for one in (*compared, *baselines)]
     main = systems[0]
-    heads = detector.measure(records, answers.predictions) if detector else main.head_metrics()
+    fair = [records[row] for row in unseen], answers.subset(unseen).predictions
+    heads = detector.measure(*fair) if detector else main.head_metrics()
     metrics = heads | {"verdict": main.verdict_metrics()}
     write_json(output / "metrics.json", metrics)
 
@@ -70,8 +99,8 @@ def evaluate(config: EvaluateConfig) -> Results:
         results.trained_on = int(seen.sum()) if len(detector.seen) else None
         results.threshold = detector.calibration.threshold
         results.false_positive_bound = detector.calibration.false_positive_bound
-        if attacks:
-            results.robustness = attack_study(detector, main, attacks, config)
+        if ready.attacks:
+            results.robustness = attack_study(detector, main, ready.attacks, config)
         sample = rows.subset(rows.shuffled(config.seed)[: config.map.rows])
         if len(sample.records) >= MIN_TEXTS:
             vectors = detector.embed([record.text for record in sample.records])
@@ -88,21 +117,27 @@ def _is_machine(record: Record, detector: "Detector | None") -> bool | None:
     return labelled_machine(record) if machine is None else machine
 
 
-def _own_answers(inputs: Inputs, detector: "Detector | None") -> Answers:
+def _own_answers(inputs: Inputs, detector: "Detector | None", crew: Crew) -> Answers:
     config = inputs.config
     if detector and not config.predictions:
-        answers = _answers(detector, str(config.model), inputs.records)
-        write_predictions(Path(config.output, "predictions.jsonl"), answers.predictions)
+        answers = _answers(detector, str(config.model), inputs.records, crew)
+        rows = (prediction.to_row(candidates=True) for prediction in answers.predictions)
+        crew.together(lambda: None if crew.rank else write_jsonl(config.folder / "predictions.jsonl", rows))
         return answers
     answers = inputs.saved[str(config.predictions)]
     if not detector:
         return answers
-    require_same_model(detector, inputs.records, answers)
+    crew.together(lambda: require_same_model(detector, inputs.records, answers))
     return with_right_class(detector, inputs.records, answers)
 
 
-def _answers(detector: "Detector", name: str, records: list[Record]) -> Answers:
-    return with_right_class(detector, records, Answers(name, predict(detector, records, f"scoring with {name}")))
+def _compared(name: str, records: list[Record], crew: Crew) -> Answers:
+    return _answers(crew.together(lambda: detectors.Detector.load(name, crew.device)), name, records, crew)
+
+
+def _answers(detector: "Detector", name: str, records: list[Record], crew: Crew) -> Answers:
+    predictions = predict_together(detector, records, f"scoring with {name}", crew)
+    return with_right_class(detector, records, Answers(name, predictions))
 
 
 def _zero_shot(name: str | None, records: list[Record]) -> list[Answers]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -14,23 +14,45 @@ from detectors.data.intervals import as_list
 from detectors.data.names import LABELS, fold, spell
 from detectors.data.problems import RowError, brief
 from detectors.errors import InputError
+from detectors.evaluation.rows import labelled_machine
 from detectors.evaluation.systems import Answers
-from detectors.files import atomic
+from detectors.metrics.verdicts import FLAGGING_LABELS
 from detectors.predictions import Label, Prediction
 from detectors.records import Record
 
 _SHOWN = 10
 
 
-def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
-    with atomic(path) as partial, partial.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(prediction.to_row(candidates=True)) + "\n" for prediction in predictions)
-
-
 def read_predictions(path: Path, records: Sequence[Record], threshold: float | None = None) -> Answers:
     """One prediction for each record, matched by id. Anything else is refused."""
     rows = _rows_by_id(path, records)
     labelled = any(row.get("score") is not None and spell(row.get("label")) for row in rows.values())
+    predictions, notes = _predictions(path, rows, records, labelled, threshold), []
+    if labelled and _labels_are_the_truth(predictions, records):
+        notes.append(f"The labels in {path} are the true ones and do not follow its scores, so they are not used.")
+        labelled, predictions = False, _predictions(path, rows, records, False, threshold)
+    if not labelled and threshold is None:
+        notes.append(f"{path} has no labels, so its rates at a threshold are undefined. threshold= sets one.")
+    if any(one.ai_char_intervals and "candidates" not in rows[one.id] for one in predictions):
+        notes.append(f"{path} has no candidates, so its mAP is of the final intervals alone, which scores lower.")
+    decides = labelled or threshold is not None
+    return Answers(str(path), predictions, decides, threshold=None if labelled else threshold, notes=notes)
+
+
+def _labels_are_the_truth(predictions: Sequence[Prediction], records: Sequence[Record]) -> bool:
+    """So they are in a copy of the data with a column of scores added, which would seem to make no mistake."""
+    scores: dict[bool, list[float]] = {True: [], False: []}
+    for prediction, record in zip(predictions, records, strict=True):
+        if (machine := labelled_machine(record)) is not None:
+            if prediction.label not in (FLAGGING_LABELS if machine else ("human",)):
+                return False
+            scores[machine].append(prediction.score)
+    return min(scores[True], default=math.inf) <= max(scores[False], default=-math.inf)
+
+
+def _predictions(
+    path: Path, rows: dict[str, dict[str, Any]], records: Sequence[Record], labelled: bool, threshold: float | None
+) -> list[Prediction]:
     predictions, faults = [], []
     for record in records:
         try:
@@ -44,13 +66,7 @@ def read_predictions(path: Path, records: Sequence[Record], threshold: float | N
     ]
     if faults:
         raise InputError("\n  ".join([f"{path} has unusable predictions ({len(faults):,}):", *faults[:_SHOWN]]))
-    notes = []
-    if not labelled and threshold is None:
-        notes.append(f"{path} has no labels, so its rates at a threshold are undefined. threshold= sets one.")
-    if any(one.ai_char_intervals and "candidates" not in rows[one.id] for one in predictions):
-        notes.append(f"{path} has no candidates, so its mAP is of the final intervals alone, which scores lower.")
-    decides = labelled or threshold is not None
-    return Answers(str(path), predictions, decides, threshold=None if labelled else threshold, notes=notes)
+    return predictions
 
 
 def _rows_by_id(path: Path, records: Sequence[Record]) -> dict[str, dict[str, Any]]:
@@ -77,7 +93,10 @@ def _rows_by_id(path: Path, records: Sequence[Record]) -> dict[str, dict[str, An
         for fault, names in mismatches.items()
         if names
     ]:
-        remedy = "Check that split=, lang= and the data's filters choose the rows that were scored."
+        remedy = (
+            "Check that split=, lang= and the data's filters choose the rows that were scored. "
+            "A run on one file scores the part that data.divide=true chooses."
+        )
         raise InputError("\n  ".join([f"The ids in {path} do not match the data's:", *lines]) + f"\n{remedy}")
     return dict(zip(ids, rows, strict=True))
 

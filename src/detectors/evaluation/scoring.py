@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from detectors.errors import InputError
+from detectors.evaluation.crew import Crew
 from detectors.evaluation.systems import Answers
 from detectors.metrics.verdicts import FLAGGING_LABELS
 from detectors.predictions import Prediction
@@ -27,6 +28,12 @@ def progress(texts: Iterable[Item], title: str, total: int | None = None) -> Ite
 
 def predict(detector: "Detector", records: Sequence[Record], title: str) -> list[Prediction]:
     return list(progress(detector.stream(records), title, len(records)))
+
+
+def predict_together(detector: "Detector", records: Sequence[Record], title: str, crew: Crew) -> list[Prediction]:
+    """Each process scores every n-th record."""
+    shares = crew.gather(crew.together(lambda: predict(detector, records[crew.rank :: crew.size], title)))
+    return [shares[row % crew.size][row // crew.size] for row in range(len(records))]
 
 
 def predict_changed(
