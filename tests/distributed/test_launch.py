@@ -81,7 +81,7 @@ def test_the_launcher_lets_one_message_for_bad_input_out(settings):
 
 def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(settings, tmp_path):
     slow = {
-        "detectors.training.setup:load_dataset": 1,
+        "detectors.training.setup:stored_dataset": 1,
         "detectors.training.store:FeatureStore.write": 1,
         "detectors.training.checkpoints:Checkpoints.save": 0,
         "detectors.training.run:write_export": 0,
@@ -98,7 +98,7 @@ def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(sett
 @pytest.mark.parametrize(
     ("target", "call", "error"),
     [
-        ("detectors.training.setup:load_dataset", 1, InputError("row 7 is bad")),
+        ("detectors.training.setup:stored_dataset", 1, InputError("row 7 is bad")),
         ("detectors.training.store:FeatureStore.read", 3, InputError("a shard is damaged")),
         ("detectors.heads.intervals:Intervals.loss", 2, RuntimeError("out of memory")),
         ("detectors.heads.intervals:Intervals.decode", 1, ValueError("cannot decode")),

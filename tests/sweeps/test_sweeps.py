@@ -28,8 +28,8 @@ def results(tmp_path, read_json):
 
 
 def test_a_grid_survives_a_failure_ranks_on_valid_and_resumes(sweep, results, tmp_path, monkeypatch, capsys):
-    reads, load, folder = [], setup.load_dataset, tmp_path / "sweep"
-    monkeypatch.setattr(setup, "load_dataset", lambda *arguments: reads.append(1) or load(*arguments))
+    reads, load, folder = [], setup.stored_dataset, tmp_path / "sweep"
+    monkeypatch.setattr(setup, "stored_dataset", lambda *arguments: reads.append(1) or load(*arguments))
     given = ["train", *sweep(f"{QUERIES}=0,3,8")]
     assert main(given) == 0
     assert len(reads) == 1

@@ -3,14 +3,15 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import xxhash
 
 from detectors.data.config import DataConfig
 from detectors.data.leaks import find_conflicts, leaked_rows
+from detectors.data.locate import Location
 from detectors.data.names import SPLITS, language, split_named
 from detectors.data.problems import BadRow, refusal
 from detectors.data.selection import Filters, Splits, sample
@@ -21,10 +22,12 @@ from detectors.records import Record
 
 log = logging.getLogger(__name__)
 
+Rows = TypeVar("Rows", bound=Sequence[Record])
+
 
 @dataclass(frozen=True)
-class Dataset:
-    splits: Splits
+class Dataset(Generic[Rows]):
+    splits: dict[str, Rows]
     fingerprint: str
     """Changes with the content and order of the rows kept, and with nothing else."""
     provenance: dict[str, Any]
@@ -33,13 +36,18 @@ class Dataset:
     weights: dict[str, float]
 
 
-def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequence[str] = SPLITS) -> Dataset:
+def load_dataset(
+    config: DataConfig,
+    languages: Sequence[str] = (),
+    splits: Sequence[str] = SPLITS,
+    locations: Mapping[str, Location] | None = None,
+) -> Dataset[list[Record]]:
     """Read, check and filter the rows. `test` may be absent from the result if `train` is asked for too."""
     wanted = {name: _split(name) for name in splits}
     training = "train" in wanted.values()
     configs = config.sources()
     several = len(configs) > 1
-    sources = read_sources(config, list(wanted.values()))
+    sources = read_sources(config, list(wanted.values()), locations)
     left_out = [_entry(row, row.message) for row in skipped_rows(sources, config)]
     rows = combine(sources, config, whole_as=wanted[splits[0]] if len(wanted) == 1 and not training else None)
     for name, source in sources.items():
@@ -77,7 +85,7 @@ def load_dataset(config: DataConfig, languages: Sequence[str] = (), splits: Sequ
     origins = {name: source.provenance for name, source in sources.items()}
     provenance: dict[str, Any] = {"datasets": origins} if several else dict(*origins.values())
     provenance |= {"rows": _counts(kept), "left_out": len(left_out), "warnings": warnings}
-    return Dataset(kept, _fingerprint(kept), provenance, left_out, {name: one.weight for name, one in configs.items()})
+    return Dataset(kept, fingerprint(kept), provenance, left_out, {name: one.weight for name, one in configs.items()})
 
 
 def skipped_rows(sources: dict[str, Source], config: DataConfig) -> list[BadRow]:
@@ -141,7 +149,7 @@ def _counts(splits: Splits) -> dict[str, int]:
     return {split: len(records) for split, records in splits.items()}
 
 
-def _fingerprint(splits: Splits) -> str:
+def fingerprint(splits: Mapping[str, Sequence[Record]]) -> str:
     digest = xxhash.xxh3_128()
     encode = json.JSONEncoder(sort_keys=True, default=str).encode
     for split, records in sorted(splits.items()):

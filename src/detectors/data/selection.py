@@ -23,7 +23,7 @@ _HUMAN = ("human", COLLABORATIONS[0])
 class Filters:
     """`data.keep`, `data.drop` and `data.hold_out`, checked against the values that the rows really have."""
 
-    def __init__(self, config: DataConfig, splits: Splits) -> None:
+    def __init__(self, config: DataConfig, splits: Mapping[str, Sequence[Record]]) -> None:
         self._config = config
         rows = [record for records in splits.values() for record in records]
         # A value may well occur in the training rows only, so without them its absence proves no typo.
@@ -32,7 +32,8 @@ class Filters:
         self._drop = _conditions("drop", config.drop, rows, complete)
         self._hold_out = _conditions("hold_out", config.hold_out if splits.keys() - {"test"} else {}, rows, complete)
 
-    def apply(self, split: str, records: list[Record]) -> list[Record]:
+    def apply(self, split: str, rows: Sequence[Record]) -> list[Record]:
+        records = list(rows)
         for matches in self._keep:
             records = [record for record in records if matches(record)]
         for matches in self._drop:

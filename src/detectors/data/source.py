@@ -1,6 +1,6 @@
 """One dataset: its valid rows by split, and its invalid ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from detectors.data.config import DataConfig, SourceConfig
 from detectors.data.intervals import spans_under_label
-from detectors.data.locate import locate
+from detectors.data.locate import Location, locate
 from detectors.data.names import SPLITS, split_named
 from detectors.data.problems import BadRow, RowError, brief
 from detectors.data.reading import FileReader
@@ -28,9 +28,8 @@ class Source:
         return any(record.fields.get("lang") for records in self.splits.values() for record in records)
 
 
-def read_source(config: SourceConfig, wanted: Sequence[str]) -> Source:
+def read_source(config: SourceConfig, wanted: Sequence[str], location: Location) -> Source:
     """The files that the `wanted` splits come from."""
-    location = locate(config, wanted)
     reader = FileReader(config, location.root)
     source = Source({}, [], {"path": config.path, "commit": location.commit})
     for split, files in location.files.items():
@@ -44,10 +43,13 @@ def read_source(config: SourceConfig, wanted: Sequence[str]) -> Source:
     return source
 
 
-def read_sources(config: DataConfig, wanted: Sequence[str]) -> dict[str, Source]:
+def read_sources(
+    config: DataConfig, wanted: Sequence[str], locations: Mapping[str, Location] | None = None
+) -> dict[str, Source]:
     """Every dataset. With `train` come the other splits, which it must not overlap."""
     needed = SPLITS if "train" in wanted or config.divide else wanted
-    return {name: read_source(source, needed) for name, source in config.sources().items()}
+    locations = locations or {name: locate(source, needed) for name, source in config.sources().items()}
+    return {name: read_source(source, needed, locations[name]) for name, source in config.sources().items()}
 
 
 def combine(sources: dict[str, Source], config: DataConfig, whole_as: str | None) -> dict[str, list[Record]]:

@@ -75,5 +75,5 @@ class _Words:
 
     def _forget(self) -> None:
         self._numbers: dict[str, int] = {}
-        self._table = np.empty((3, 0), dtype=np.int32)
-        self._edges = np.zeros(1, dtype=np.int64)
+        self._table: np.ndarray = np.empty((3, 0), dtype=np.int32)
+        self._edges: np.ndarray = np.zeros(1, dtype=np.int64)

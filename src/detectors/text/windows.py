@@ -54,7 +54,7 @@ class Windower:
         self._undisguise = undisguise
         self.size = window
         self.capacity = window - len(self._controls)
-        self._shared = int(self.capacity * overlap)
+        self.shared = int(self.capacity * overlap)
 
     @cached_property
     def identity(self) -> str:
@@ -86,8 +86,8 @@ class Windower:
     def stretches(self, text: Tokenized) -> list[tuple[int, int, Span]]:
         """The tokens `[first, last)` and the zone of the fewest windows that cover the text, all of one size."""
         total = len(text.ids)
-        count = max(1, math.ceil((total - self._shared) / (self.capacity - self._shared)))
-        size = math.ceil((total + (count - 1) * self._shared) / count)
+        count = max(1, math.ceil((total - self.shared) / (self.capacity - self.shared)))
+        size = math.ceil((total + (count - 1) * self.shared) / count)
         firsts = [index * (total - size) // max(count - 1, 1) for index in range(count)]
         seams = [int(text.starts[(left + size + right) // 2]) for left, right in pairwise(firsts)]
         zones = pairwise([0, *seams, len(text.record.text)])

@@ -13,7 +13,7 @@ def describe_needs(setup: Setup, shards: int) -> str:
     lines = [f"encoder: {config.encoder.name}, layer {config.encoder.layer}, windows of {config.encoder.window} tokens"]
     for split in setup.dataset.splits:
         windows = setup.windows(split)
-        tokens = sum(map(len, windows))
+        tokens = int(windows.lengths.sum())
         lines.append(f"{split}: {len(setup.texts[split]):,} rows, {len(windows):,} windows, {tokens:,} tokens")
     lines.append(f"left out: {len(setup.dataset.left_out):,} rows")
     for index, (phase, budget) in enumerate(zip(config.phases, setup.budgets, strict=True)):

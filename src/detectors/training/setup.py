@@ -1,36 +1,39 @@
 """Everything a run needs before its first step. Bad input is refused here, before any weights load."""
 
+import json
 import logging
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
-import xxhash
 
 from detectors.batch import Features, Window, padding_mask
-from detectors.data.dataset import Dataset, load_dataset
+from detectors.data.dataset import Dataset
 from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
 from detectors.errors import InputError
 from detectors.evaluation.attacks import augment
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
-from detectors.inference.detector import Detector, in_chunks
+from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.inference.findings import find
 from detectors.inference.fitting import long_documents
 from detectors.model import Model, build_heads
 from detectors.precision import Precision
-from detectors.records import Record, text_digest
+from detectors.records import Record
 from detectors.settings import require_choice, suggest
 from detectors.text.windows import Tokenized
 from detectors.training.budget import PhaseBudget, phase_budgets, require_known_size_fits, require_memory
 from detectors.training.config import RunConfig, settled_heads
 from detectors.training.memo import Memo
-from detectors.training.progress import progress_bar
+from detectors.training.rows import stored_dataset, training_digests
+from detectors.training.shelves import Shelves, logic
+from detectors.training.texts import Examples, Library, Texts
 
 log = logging.getLogger(__name__)
 
@@ -39,32 +42,41 @@ log = logging.getLogger(__name__)
 class Setup:
     config: RunConfig
     """With revisions pinned, and heads and `monitor` filled in."""
-    dataset: Dataset
+    dataset: Dataset[Sequence[Record]]
     detector: Detector
-    texts: dict[str, list[Tokenized]]
+    texts: dict[str, Texts]
     """Each split, and under `long` the human `valid` texts joined into long documents."""
+    library: Library
     budgets: list[PhaseBudget]
     start: Export | None
     started: float
     """When preparing began, by `time.monotonic`."""
 
     @cached_property
-    def training_windows(self) -> list[Window]:
+    def training_windows(self) -> Examples[Window]:
         """Those that have a target for some head."""
         heads, rng = self.detector.model.heads.values(), np.random.default_rng(0)
-        return [w for w in self.windows("train") if any(head.target(w, rng) is not None for head in heads)]
+
+        def has_target(window: Window) -> bool:
+            return any(head.target(window, rng) is not None for head in heads)
+
+        return self.library.windows(
+            self.texts["train"], has_target, self.config.heads if _built_in(self.config) else None
+        )
+
+    @cached_property
+    def training_texts(self) -> Examples[Tokenized]:
+        """For a phase that crops."""
+        return self.library.whole(self.texts["train"])
 
     @cached_property
     def tokens_fingerprint(self) -> str:
         """Changes with the tokenizer and with attacked copies, which the data's own fingerprint knows nothing of."""
-        digest = xxhash.xxh3_128()
-        for text in self.texts["train"]:
-            digest.update(text.ids.tobytes())
-        return digest.hexdigest()
+        return self.library.ids_fingerprint(self.texts["train"])
 
-    def windows(self, *splits: str) -> list[Window]:
-        cut = self.detector.model.encoder.source.windower.cut
-        return [window for split in splits for text in self.texts.get(split, []) for window in cut(text)]
+    def windows(self, *splits: str) -> Examples[Window]:
+        texts = Texts.join([self.texts[split] for split in splits if split in self.texts])
+        return self.library.windows(texts, lambda window: True, "all")
 
     def scored_in(self, phase: int) -> Sequence[str]:
         """The splits that are scored with a phase's encoder."""
@@ -88,41 +100,57 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     if not config.dry_run:
         require_memory(config, budgets, device, shards)
 
-    dataset = memo.get("data", (config.data, config.languages), lambda: load_dataset(config.data, config.languages))
-    heads = {
-        name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits, source.is_causal))
-        for name, head in head_configs.items()
-    }
+    shelves, wanted = Shelves(config.cache, read_only=config.dry_run), (config.data, config.languages)
+    dataset = memo.get("data", wanted, lambda: stored_dataset(*wanted, shelves))
+    heads = _fitted(config, head_configs, dataset, source.is_causal, shelves)
     torch.manual_seed(config.seed)
     encoder = Encoder(source, device, precision)
     model = Model(encoder, build_heads(heads, source.width), config.loss_weights == "learned")
-    seen = [np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)]
-    seen += [start.seen()] if start else []
+    seen = [training_digests(dataset, shelves), *([start.seen()] if start else [])]
     provenance = {"data": dataset.provenance, "languages": config.languages, "preset": config.preset.name}
     detector = Detector(model, config.main, Calibration(config.verdict), provenance, np.unique(np.concatenate(seen)))
     config = replace(config, heads=heads, monitor=_monitor(config, detector))
 
     human = _human_valid(detector, dataset)
-    inputs = dataset.fingerprint, config.encoder.name, config.encoder.revision, config.encoder.undisguise
+    library, inputs = (
+        Library(source.windower, dataset.weights, shelves),
+        (dataset.fingerprint, source.windower.identity),
+    )
+    texts = memo.get("texts", inputs, lambda: library.tokenize(dataset.splits, dataset.fingerprint))
     attacks = config.augment.share and (config.augment, config.seed)
-    texts = memo.get("texts", (inputs, attacks), lambda: _tokenise(config, dataset, source))
-    ids = [record.id for record in human]
-    long = memo.get("long", (inputs, ids), lambda: source.windower.tokenize(long_documents(human)))
+    train = memo.get("train", (inputs, attacks), lambda: _with_attacks(texts["train"], config, library))
+    long = memo.get(
+        "long", (inputs, [record.id for record in human]), lambda: library.tokenize({"long": long_documents(human)})
+    )
     _rehearse(detector, texts["valid"][:16], config.monitor)
-    return Setup(config, dataset, detector, texts | {"long": long}, budgets, start, started)
+    return Setup(config, dataset, detector, texts | {"train": train} | long, library, budgets, start, started)
 
 
-def _tokenise(config: RunConfig, dataset: Dataset, source: Source) -> dict[str, list[Tokenized]]:
-    attacked = augment(dataset.splits["train"], config.augment, config.seed)
-    splits = dataset.splits | {"train": [*dataset.splits["train"], *attacked]}
-    log.info("Tokenising %s rows", ", ".join(f"{len(rows):,} {split}" for split, rows in splits.items()))
-    texts: dict[str, list[Tokenized]] = {split: [] for split in splits}
-    with progress_bar("tokenising", sum(map(len, splits.values())), "row", True) as bar:
-        for split, records in splits.items():
-            for chunk in in_chunks(records, lambda record: len(record.text), 4_000_000):
-                texts[split] += source.windower.tokenize(chunk)
-                bar.update(len(chunk))
-    return texts
+def _built_in(config: RunConfig) -> bool:
+    """What a user's own head makes of the data is not cached, as there is no knowing what it depends on."""
+    return all(head_class(name, values).__module__.startswith("detectors.") for name, values in config.heads.items())
+
+
+def _fitted(
+    config: RunConfig, heads: dict[str, Any], dataset: Dataset[Sequence[Record]], causal: bool, shelves: Shelves
+) -> dict[str, Any]:
+    """Each head's settings, with what depends on the data filled in."""
+
+    def fit() -> dict[str, Any]:
+        return {
+            name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits, causal))
+            for name, head in heads.items()
+        }
+
+    if not _built_in(config):
+        return fit()
+    inputs = dataset.fingerprint, heads, causal, logic("**/*.py")
+    return json.loads(shelves.get("heads", inputs, lambda: [json.dumps(fit()).encode()])[0])
+
+
+def _with_attacks(train: Texts, config: RunConfig, library: Library) -> Texts:
+    attacked = augment(train.records, config.augment, config.seed)
+    return Texts.join([train, *library.tokenize({"attacked": attacked}).values()]) if attacked else train
 
 
 def load_start(setup: Setup) -> None:
@@ -174,7 +202,7 @@ def _rehearse(detector: Detector, texts: Sequence[Tokenized], monitor: Sequence[
             raise InputError(f"monitor: '{head}.{metric}' is not a metric. {suggest(metric, metrics[head])}")
 
 
-def _human_valid(detector: Detector, dataset: Dataset) -> list[Record]:
+def _human_valid(detector: Detector, dataset: Dataset[Sequence[Record]]) -> list[Record]:
     main, valid = detector.model.heads[detector.main], dataset.splits["valid"]
     kinds = {main.is_machine(record) for record in valid} - {None}
     if not kinds:
