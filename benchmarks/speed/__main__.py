@@ -16,7 +16,7 @@ from benchmarks.speed import table
 from benchmarks.speed.harness import WORDS, Bench
 from detectors.files import write_json
 
-PATHS = ["detector", "decoder", "sweep", "lora", "multitask", "scoring", "reading", "startup"]
+PATHS = ["detector", "decoder", "sweep", "lora", "multitask", "scoring", "reading", "startup", "scaling"]
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -84,7 +84,5 @@ if __name__ == "__main__":
     parsed = parse(sys.argv[1:])
     # Libraries read these when they are imported, and commands inherit them.
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"], str(parsed.threads))
-    os.environ["TQDM_DISABLE"] = "1"
-    if parsed.clock == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CPU seconds say nothing of work on a GPU
+    os.environ |= {"TQDM_DISABLE": "1", "CUDA_VISIBLE_DEVICES": ""}  # `benchmarks.gpu` is for GPUs
     sys.exit(run(parsed))

@@ -6,6 +6,7 @@ import random
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ class Row:
     note: str = ""
     valid: bool = True
     """False if a condition of the target failed, such as equal quality. The note says which."""
+    details: dict[str, Any] | None = None
+    """Saved, but not shown."""
 
 
 @dataclass
@@ -79,6 +82,9 @@ class Bench:
         """The choice, such as a baseline's batch size, at which `work` handles the most tokens a second."""
         choices = list(choices)
         work(choices[0])
-        costs = [measure(lambda choice=choice: work(choice)) for choice in choices]
-        speeds = [max(cost.tokens, 1) / getattr(cost, self.clock) for cost in costs]
-        return choices[speeds.index(max(speeds))]
+        speeds = self.speeds(choices, work)
+        return max(speeds, key=speeds.get)
+
+    def speeds(self, choices: Iterable[Any], work: Callable[[Any], int]) -> dict[Any, float]:
+        costs = {choice: measure(partial(work, choice)) for choice in choices}
+        return {choice: max(cost.tokens, 1) / getattr(cost, self.clock) for choice, cost in costs.items()}

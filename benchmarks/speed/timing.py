@@ -37,6 +37,9 @@ class Cost:
             self.extrapolated or other.extrapolated,
         )
 
+    def less(self, overhead: "Cost") -> "Cost":
+        return replace(self, wall=max(self.wall - overhead.wall, 1e-6), cpu=max(self.cpu - overhead.cpu, 1e-6))
+
     def times(self, factor: float) -> "Cost":
         """The cost of `factor` times as much work, marked as extrapolated."""
         if factor == 1:
@@ -52,7 +55,7 @@ class Cost:
 def measure(work: Work) -> Cost:
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     on_gpu = cuda is not None and cuda.is_initialized()
-    gc.collect()
+    gc.collect(1)
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)  # else glibc serves one side from memory that the other has freed
     if on_gpu:

@@ -1,0 +1,130 @@
+"""Train one side of a comparison for real, and keep its `valid` AUROC as it learns.
+
+python -m benchmarks.curves NAME [KEY=VALUE ...] --data DIR --output CURVES/NAME.json
+
+Epochs to a given score hardly depend on the hardware, so curves from a GPU serve `benchmarks.speed` on a CPU.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import torch
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.baselines.base import Baseline
+from benchmarks.baselines.classifiers import Advacheck, PublishedLora, TrainerLora
+from benchmarks.speed.ours import team
+from detectors.files import write_json
+from detectors.training.config import load_config
+from detectors.training.loop import PhaseLoop
+from detectors.training.run import carry_out, set_up
+from detectors.training.setup import Setup
+from detectors.training.validation import calibrate_and_measure, find_together, monitored
+
+SIDES: dict[str, tuple[str, type[Baseline] | None]] = {
+    "lora-ours": ("classify", None),
+    "lora-published": ("classify", PublishedLora),
+    "lora-trainer": ("classify", TrainerLora),
+    "multitask-ours": ("pan_binary", None),
+    "multitask-advacheck": ("pan_binary", Advacheck),
+}
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Curve:
+    def __init__(self, output: Path, points: int, deadline: float, settings: str) -> None:
+        self.output, self.per_epoch, self.deadline = output, points, deadline
+        self.content = {"points": [], "complete": False, "settings": settings}
+        self.epochs: list[float] = []
+
+    def after_step(self, phase: int, epochs: float, score: Callable[[], float]) -> None:
+        before = self.epochs[phase] if phase < len(self.epochs) else 0
+        self.epochs = [*self.epochs[:phase], epochs]
+        late = time.monotonic() > self.deadline
+        if late or int(epochs * self.per_epoch) > int(before * self.per_epoch):
+            self.content["points"].append({"epochs": self.epochs, "score": score()})
+            print(self.output.stem, self.content["points"][-1], flush=True)
+            write_json(self.output, self.content)
+        if late:
+            raise _OutOfTimeError
+
+
+def follow_ours(setup: Setup, curve: Curve) -> None:
+    """An ordinary run, scored between its steps too."""
+
+    class Watched(PhaseLoop):
+        def _train_epoch(self, advance: Callable[[], object]) -> None:
+            progress, steps = self.progress, len(self.feed.plan(self.progress.epoch))
+            super()._train_epoch(
+                lambda: curve.after_step(progress.phase, progress.epoch + progress.position / steps, self.score)
+            )
+
+        def score(self) -> float:
+            texts, read = setup.texts["valid"], self.cache.scoring.read if self.cache else None
+            with self._as_exported():
+                metrics = calibrate_and_measure(
+                    setup.detector, texts, find_together(setup.detector, team(), texts, read)
+                )
+            self.model.train()
+            return monitored(metrics, setup.config.monitor)
+
+    with mock.patch("detectors.training.run.PhaseLoop", Watched), mock.patch("detectors.training.run.write_export"):
+        carry_out(setup, team())
+
+
+def follow_baseline(baseline: Baseline, curve: Curve) -> None:
+    valid = sorted(baseline.examples("valid"), key=len)
+
+    def score() -> float:
+        logits = baseline.score(valid)
+        baseline.train()
+        return float(roc_auc_score([example.target for example in valid], logits[:, 1] - logits[:, 0]))
+
+    baseline.learn(lambda phase, epochs: curve.after_step(phase, epochs, score))
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.curves", description=__doc__.splitlines()[0])
+    parser.add_argument("name", choices=list(SIDES))
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as encoder.name=FOLDER or seed=1")
+    parser.add_argument("--data", type=Path, required=True, help="a folder holding classify/")
+    parser.add_argument("--output", type=Path, required=True, help="its name must start with NAME")
+    parser.add_argument("--encoder", default="minilm-multi")
+    parser.add_argument("--points", type=int, default=8, help="scores in each epoch")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long, with what there is")
+    parser.add_argument("--lr", type=float, help="of a baseline's last phase, in place of its own")
+    arguments = parser.parse_intermixed_args(argv)
+    deadline, (task, kind) = time.monotonic() + arguments.seconds, SIDES[arguments.name]
+    if arguments.lr and not kind:
+        parser.error("--lr is for baselines; ours takes phases.0.lr=")
+    given = [f"task={task}", "lang=all", f"encoder={arguments.encoder}", f"data.path={arguments.data / 'classify'}"]
+    with tempfile.TemporaryDirectory() as folder, suppress(_OutOfTimeError):
+        setup = set_up(
+            load_config([*given, f"output={folder}/run", f"cache.dir={folder}", *arguments.overrides]), team()
+        )
+        torch.manual_seed(setup.config.seed)
+        baseline = kind and kind(setup)
+        if arguments.lr:
+            baseline.phases = [*baseline.phases[:-1], replace(baseline.phases[-1], lr=arguments.lr)]
+        phases = (baseline or setup.config).phases
+        curve = Curve(
+            arguments.output, arguments.points, deadline, f"{arguments.encoder}, seed {setup.config.seed}: {phases}"
+        )
+        if baseline:
+            follow_baseline(baseline, curve)
+        else:
+            follow_ours(setup, curve)
+        write_json(arguments.output, curve.content | {"complete": True})
+
+
+if __name__ == "__main__":
+    main()

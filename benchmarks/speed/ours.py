@@ -1,0 +1,93 @@
+"""The stages of our own training, each as work that can be timed on a few of a real run's batches."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.speed.timing import Work
+from detectors.batch import Window
+from detectors.inference.findings import scoring_tokens
+from detectors.text.batching import scoring_batches
+from detectors.training.cache import Cache, fill_cache
+from detectors.training.checkpoints import Progress
+from detectors.training.config import load_config
+from detectors.training.loop import PhaseLoop
+from detectors.training.memo import Memo
+from detectors.training.optimizer import Optimizer
+from detectors.training.replicas import Copies
+from detectors.training.run import begin_phase, set_up
+from detectors.training.team import Team
+from detectors.training.validation import calibrate_and_measure, find_together
+
+team = cache(Team)
+
+
+def spread(items: Sequence[Any], count: int, key: Callable[[Any], float] = len) -> list[Any]:
+    """`count` items at even quantiles of `key`, in a fixed random order."""
+    ranked, count = sorted(items, key=key), min(count, len(items))
+    return [ranked[int((rank + 0.5) * len(ranked) / count)] for rank in np.random.default_rng(0).permutation(count)]
+
+
+class Ours:
+    def __init__(self, overrides: Sequence[str], folder: Path, memo: Memo | None = None) -> None:
+        self.folder = folder
+        self.setup = set_up(load_config([*overrides, f"cache.dir={folder / 'cache'}"]), team(), memo)
+        self.config, self.model = self.setup.config, self.setup.detector.model
+        self.epochs = [phase.epochs for phase in self.config.phases]
+        for phase in self.config.phases:
+            phase.epochs = 10**6  # else batches would shrink to suit the sample
+        self.model.encoder.release = lambda: None  # loading weights is left out on both sides
+
+    def tokens(self, split: str) -> int:
+        return sum(map(len, self.setup.training_windows if split == "train" else self.setup.windows(split)))
+
+    def stages(self, index: int, steps: int, batches: int) -> dict[str, Work]:
+        """A phase's `train` and `valid`, and `encode train` and `encode valid` if it has a cache."""
+        phase, setup = self.config.phases[index], self.setup
+        if not self.config.caches(phase):
+            begin_phase(setup, team(), index)
+        loop = PhaseLoop(setup, team(), Progress(phase=index), None, None, None, None)
+        rows = loop.feed.rows
+        plan = spread(loop.feed.plan(0), steps, lambda step: len(rows[step[0]]))
+        trained = [rows[row] for step in plan for row in step]
+        texts = self.batches(setup.texts["valid"], batches, lambda text: len(text.ids) + 2)
+        scored = [window for text in texts for window in self.model.encoder.source.windower.cut(text)]
+        stages, filled = {}, None
+        if self.config.caches(phase):
+            filled = self.fill(trained, scored, self.config.cache.dir)[0]
+            loop.feed.cached, loop.cache = filled.training.read, filled
+            fresh = self.batches(setup.training_windows, batches)
+            stages = {"encode train": lambda: self.fill(fresh, [])[1], "encode valid": lambda: self.fill([], scored)[1]}
+        loop.feed.plan = lambda epoch: plan
+        loop.replicas, loop.optimizer, loop.saved_at = Copies(self.model, team()), Optimizer(self.model, phase), np.inf
+
+        def train() -> int:
+            loop.progress.position = 0
+            loop._train_epoch(lambda: None)
+            return sum(map(len, trained))
+
+        def validate() -> int:
+            findings = find_together(setup.detector, team(), texts, filled.scoring.read if filled else None)
+            calibrate_and_measure(setup.detector, texts, findings)
+            return sum(map(len, scored))
+
+        return stages | {"train": train, "valid": validate}
+
+    def batches(self, items: Sequence[Any], count: int, size: Callable[[Any], int] = len) -> list[Any]:
+        """What `count` of the batches hold into which scoring cuts `items`."""
+        sizes = list(map(size, items))
+        plan = spread(scoring_batches(sizes, scoring_tokens(self.model)), count, lambda batch: sizes[batch[0]])
+        return [items[index] for batch in plan for index in batch]
+
+    def fill(self, training: Sequence[Window], scoring: Sequence[Window], folder: str = "") -> tuple[Cache, int]:
+        """Encode into `folder`, or else into a cold cache."""
+        config = replace(self.config.cache, dir=folder or tempfile.mkdtemp(dir=self.folder))
+        filled, encoded = fill_cache(self.model, config, team(), training, scoring)
+        if filled is None:
+            raise RuntimeError(f"{config.dir} has no room for the cache.")
+        return filled, encoded
