@@ -36,6 +36,26 @@ def raise_at(target, number, error, victim, rank):
         _before_call(target, number, fail)
 
 
+def raise_in_backward(error, victim, rank):
+    """Halfway through the second backward pass, when some of the gradients are in."""
+    from detectors.model import Model
+
+    original, calls, hooks = Model.forward, itertools.count(1), []
+
+    def fail(_):
+        hooks[0].remove()
+        raise error
+
+    def forward(model, batch, counts):
+        if next(calls) == 2:
+            trainable = [weight for weight in model.parameters() if weight.requires_grad]
+            hooks.append(trainable[len(trainable) // 2].register_hook(fail))
+        return original(model, batch, counts)
+
+    if rank == victim:
+        Model.forward = forward
+
+
 def sleep_at(targets, seconds, rank):
     """`targets` maps each function to the rank that is slow in it."""
     for target, victim in targets.items():

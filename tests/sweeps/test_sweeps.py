@@ -145,3 +145,11 @@ def test_on_two_processes_a_sweep_outlives_a_failure_on_one_and_a_kill(sweep, re
     for number in "12":
         assert facts(tmp_path / "sweep" / number)["world_size"] == 2
         assert distance(tmp_path / "whole" / number, tmp_path / "sweep" / number) == 0
+
+
+@pytest.mark.slow
+def test_a_shared_sweep_outlives_a_failure_in_one_backward_pass(sweep, results, tmp_path):
+    fork(2, sweep("seed=1,2"), partial(faults.raise_in_backward, RuntimeError("out of memory"), 1)).succeeded()
+    assert [trial["state"] for trial in results()["trials"]] == ["failed", "finished"]
+    assert results()["trials"][0]["error"] == "process 1: RuntimeError: out of memory"
+    assert facts(tmp_path / "sweep" / "1")["world_size"] == 2

@@ -4,18 +4,15 @@ import logging
 import signal
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from detectors.errors import InputError, StoppedError
-from detectors.model import Batch
 from detectors.training.cache import Cache
 from detectors.training.checkpoints import Checkpoints, Progress
 from detectors.training.feed import Feed, Step
@@ -111,11 +108,11 @@ class PhaseLoop:
         counts = team.sum(torch.tensor(step.counts, dtype=torch.float32, device=team.device))
         losses = torch.zeros_like(counts)
         failures: list[Exception] = []
-        for batch in step.batches:
-            with nullcontext() if batch is step.batches[-1] else self.replicas.accumulating():
-                total, shares = self._forward(batch, counts, failures)
+        with self.replicas.passes(failures):
+            for batch in step.batches:
+                total, shares = self.replicas.trained(batch, counts)
                 (total * team.size).backward()  # DDP averages over the processes, and these shares must add
-            losses += shares
+                losses += shares
         norm = self.optimizer.clip()
         overdue = time.monotonic() - self.saved_at > 60 * self.config.checkpoint.minutes
         signals = losses.new_tensor([bool(failures), overdue or self.stop.is_set()])
@@ -133,20 +130,6 @@ class PhaseLoop:
             team.agree(InputError(message))
         self.meter.add(summed, step.tokens)
         return bool(due)
-
-    def _forward(self, batch: Batch, counts: Tensor, failures: list[Exception]) -> tuple[Tensor, Tensor]:
-        """After a failure, a pass with no target lets the step end on every process, which can then be told."""
-        try:
-            return self.replicas.runner(batch, counts)
-        except Exception as error:
-            if not self.replicas.retries:
-                raise
-            traceback.clear_frames(error.__traceback__)  # they may hold the memory that ran out
-            failures.append(error)
-        features = batch.features and batch.features.rows([-1])
-        return self.replicas.runner(
-            Batch(batch.windows[-1:], {name: [None] for name in batch.targets}, features), counts
-        )
 
     @contextmanager
     def _as_exported(self) -> Iterator[None]:

@@ -2,12 +2,14 @@
 
 import copy
 import logging
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor
@@ -20,49 +22,77 @@ from detectors.training.team import Team
 log = logging.getLogger(__name__)
 
 
+class _Idle(nn.Module):
+    """A pass that reads no batch, and adds zero to every gradient."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self) -> Tensor:
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        return _Reach.apply(*weights)
+
+
+class _Reach(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, *weights: Tensor) -> Tensor:
+        context.weights = weights
+        return weights[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, *_: Tensor) -> tuple[Tensor, ...]:
+        return tuple(weight.new_zeros(()).expand_as(weight) for weight in context.weights)
+
+
 class Copies:
-    """`runner` is called in place of the model, and averages gradients. The optimiser steps `trained`."""
+    """Passes run on `trained` and do not communicate, so one that fails leaves no process waiting."""
 
     def __init__(self, model: Model, team: Team) -> None:
-        self._model, self._team = model, team
-        self.trained = model
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "`broadcast_buffers`")  # accelerate cannot pass its successor yet
-            self.runner: nn.Module = team.accelerator.prepare_model(model, False) if team.size > 1 else model
-        self.retries = team.size > 1
-        """Whether a process whose forward pass has failed can and must make another, as the rest wait for it."""
+        self.trained, self._ddp = model, None
+        if team.size > 1:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "`broadcast_buffers`")  # accelerate cannot pass its successor yet
+                self._ddp = team.accelerator.prepare_model(_Idle(model), False)
 
-    def accumulating(self) -> AbstractContextManager[None]:
-        return self._team.accelerator.no_sync(self.runner) if self._team.size > 1 else nullcontext()
+    @contextmanager
+    def passes(self, failures: list[Exception]) -> Iterator[None]:
+        """Around a step's passes. It averages their gradients, and notes a failure for the others to be told of."""
+        if self._ddp is None:
+            yield
+            return
+        try:
+            yield
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # they may hold the memory that ran out
+            failures.append(error)
+        self._ddp().backward()
 
     def whole(self) -> AbstractContextManager[None]:
         """While this lasts, the model holds all its weights and runs without the other processes."""
         return nullcontext()
 
     def close(self) -> None:
-        del self.runner
-        vars(self._model).pop("_is_accelerate_prepared", None)
+        self._ddp = None
 
 
 class Shards:
     """The same, with a sharded twin that trains. The model itself stays plain, and is empty outside `whole`."""
-
-    retries = False
 
     def __init__(self, model: Model, team: Team) -> None:
         log.info("Sharding the model over %d processes.", team.size)
         self._model = model
         shared = {id(part): part for part in (model.encoder.source, *model.buffers())}
         lent = {id(weight): nn.Parameter(weight.data, weight.requires_grad) for weight in model.parameters()}
-        self.trained = self.runner = copy.deepcopy(model, shared | lent)
+        self.trained = copy.deepcopy(model, shared | lent)
         del lent
         self._empty()
         mesh = init_device_mesh(team.device.type, (team.size,))
         for module in (*blocks(self.trained.encoder.body)[1], self.trained):
             fully_shard(module, mesh=mesh)
 
-    def accumulating(self) -> AbstractContextManager[None]:
-        """Gradients are reduced after every batch, or each process would hold all of them."""
+    def passes(self, failures: list[Exception]) -> AbstractContextManager[None]:
+        """Every pass exchanges weights and gradients, so a failure in one ends the launch."""
         return nullcontext()
 
     @contextmanager
@@ -80,7 +110,7 @@ class Shards:
             self._model.get_parameter(name).data = piece.full_tensor()
 
     def close(self) -> None:
-        del self.trained, self.runner
+        del self.trained
 
     def _empty(self) -> None:
         for weight in self._model.parameters():

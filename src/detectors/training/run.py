@@ -22,7 +22,7 @@ from detectors.training.config import RunConfig
 from detectors.training.held_out import held_out_metrics
 from detectors.training.loop import PhaseLoop
 from detectors.training.memo import Memo
-from detectors.training.run_folder import choose_output, logging_to, open_run, require_visible
+from detectors.training.run_folder import choose_output, claimed, logging_to, open_run, require_visible
 from detectors.training.setup import Setup, load_start, prepare
 from detectors.training.team import Team
 from detectors.training.tracking import Tracker
@@ -59,7 +59,13 @@ def set_up(config: RunConfig, team: Team, memo: Memo | None = None) -> Setup:
 def carry_out(
     setup: Setup, team: Team, on_epoch: Callable[[Progress, float], None] = lambda progress, score: None
 ) -> Metrics:
-    config, output = setup.config, Path(str(setup.config.output))
+    output = Path(str(setup.config.output))
+    with claimed(output, team):
+        return _carry_out(setup, team, output, on_epoch)
+
+
+def _carry_out(setup: Setup, team: Team, output: Path, on_epoch: Callable[[Progress, float], None]) -> Metrics:
+    config = setup.config
     team.set_timeout(config.timeout)
     team.on_main(lambda: open_run(output, setup))
     team.together(lambda: require_visible(output))
