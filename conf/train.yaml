@@ -6,6 +6,7 @@ defaults:
   - data: llmtrace_detection
   - phases: frozen
   - task: detect
+  - optional recipe: ${task}/${encoder}
   - experiment: null
 
 cache:

@@ -2,6 +2,7 @@
 # GigaCheck's classifier. docs/papers.md lists the departures.
 defaults:
   - override /task: classify
+  - override /recipe: null
 
 seed: 8888
 monitor: [authorship.mean_accuracy]

@@ -8,4 +8,5 @@ phases:
     lr: ${preset.frozen.lr}
     warmup_steps: ${preset.frozen.warmup_steps}
     patience: 6
-    average: 0.998
+    average: 0.995
+    splice: 0.5

@@ -2,6 +2,6 @@
 defaults:
   - /head@heads.authorship: authorship
   - override /data: llmtrace_classification
-  - override /phases: lora
+  - override /phases: tuned
 
 main: authorship

@@ -11,6 +11,7 @@ from detectors.batch import Features, Reading, Window
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.heads.base import Head, head_class, head_config
+from detectors.kernels import speed_up
 
 _ENCODER = "encoder."
 
@@ -19,9 +20,11 @@ _ENCODER = "encoder."
 class Batch:
     windows: Sequence[Window]
     targets: Mapping[str, Sequence[Any]]
-    """For each head, a target or None for each window."""
+    """For each head, a target or None for each row."""
     features: Features | None = None
     """From the cache. Without them the encoder runs."""
+    layout: Tensor | None = None
+    """For `Features.rearranged`, where some rows are splices. Else the rows are the windows."""
 
 
 def build_heads(configs: Mapping[str, Mapping[str, Any]], width: int) -> dict[str, Head]:
@@ -35,6 +38,7 @@ class Model(nn.Module):
         self.heads = dict(heads)
         # Prefixed, as a module may not be called `type` or `train`, and a head may.
         self.head_modules = nn.ModuleDict({f"head_{name}": head for name, head in heads.items()}).to(encoder.device)
+        speed_up(self.head_modules)
         self.log_variances = nn.Parameter(torch.zeros(len(heads), device=encoder.device)) if learn_weights else None
 
     @property
@@ -48,6 +52,8 @@ class Model(nn.Module):
         batches then add up to the same loss however its rows were divided.
         """
         features = self._features(batch.windows, batch.features)
+        if batch.layout is not None:
+            features = features.rearranged(batch.layout)
         sums, seen = [], []
         for name, head in self.heads.items():
             rows = [row for row, target in enumerate(batch.targets[name]) if target is not None]

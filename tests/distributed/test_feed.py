@@ -22,7 +22,7 @@ def setup(settings):
 
 def feed(setup, phase, rank=0, size=1, weights=None):
     model = setup.detector.model
-    rows = setup.texts["train"] if phase.crop else setup.training_windows
+    rows = setup.training_texts if phase.crop else setup.training_windows
     return Feed(
         phase,
         (0, 0),
@@ -56,7 +56,7 @@ def test_an_epoch_shows_each_row_once_in_an_order_of_its_own(setup):
 
 
 def test_a_datasets_weight_is_how_often_its_rows_are_shown(setup):
-    weighted = feed(setup, Phase(), weights={"detect": 2.0, "classify": 1.0})
+    weighted = feed(setup, Phase(), weights=setup.dataset.weights | {"detect": 2.0})
     shown = Counter(row for step in weighted.plan(0) for row in step)
     counts = {(weighted.rows[row].record.fields["dataset"], times) for row, times in shown.items()}
     assert counts == {("detect", 2), ("classify", 1)}

@@ -3,16 +3,16 @@ from itertools import groupby, product
 import pytest
 import torch
 
-from detectors.tagging.crf import Crf
+from detectors.tagging.crf import Crf, CrfConfig
 from detectors.tagging.proposals import point_at_seams, propose
 
 LENGTHS = [9, 5, 2]
 
 
-@pytest.fixture
-def chain():
+@pytest.fixture(params=[False, True], ids=["chain", "sole author"])
+def chain(request):
     torch.manual_seed(0)
-    crf = Crf(4).requires_grad_(False)
+    crf = Crf(CrfConfig(sole_author=request.param), 4).requires_grad_(False)
     for parameter in crf.parameters():
         parameter.normal_(std=0.7)
     return crf(torch.randn(3, 9, 4), torch.arange(9) < torch.tensor(LENGTHS)[:, None])
@@ -23,20 +23,35 @@ def runs_of(tags):
     return [(group[0], group[-1] + 1) for group in groups]
 
 
-def all_paths(chain, row):
-    """Each tagging of the tokens between the special ones, with its probability."""
+def log_probabilities(chain, row):
+    """Of each tagging of the tokens between the special ones."""
     paths = [(0, *inner, 0) for inner in product((0, 1), repeat=LENGTHS[row] - 2)]
-    scores = [
-        sum(float(chain.start[row, i] + chain.inside[row, i:j].sum() + chain.end[row, j]) for i, j in runs_of(path))
-        for path in paths
-    ]
-    return dict(zip(paths, torch.tensor(scores, dtype=torch.float64).softmax(0).tolist(), strict=True))
+    scores = []
+    for path in paths:
+        runs = (chain.start[row, i] + chain.inside[row, i:j].sum() + chain.end[row, j] for i, j in runs_of(path))
+        score = sum(runs, torch.zeros(()))
+        authors = set(path[1:-1])
+        scores.append(score + chain.sole[row, authors.pop()].exp().log1p() if len(authors) == 1 else score)
+    return dict(zip(paths, torch.stack(scores).double().log_softmax(0), strict=True))
+
+
+def all_paths(chain, row):
+    return {path: float(value.exp()) for path, value in log_probabilities(chain, row).items()}
+
+
+@pytest.mark.parametrize("path", [(0, 0, 0, 0, 0), (0, 1, 1, 1, 0), (0, 1, 0, 1, 0)])
+def test_gradients_agree_with_enumeration(chain, path):
+    scores = [part.requires_grad_() for part in (chain.inside, chain.start, chain.end, chain.sole)]
+    tags = torch.tensor([*path, 0, 0, 0, 0], dtype=torch.bool).expand(3, -1)
+    found = torch.autograd.grad(chain.loss(tags)[1], scores)
+    expected = torch.autograd.grad(-log_probabilities(chain, 1)[path], scores)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("row", [0, 1])
 def test_loss_and_posterior_agree_with_enumeration(chain, row):
     paths, posterior = all_paths(chain, row), chain.posterior()
-    for path, probability in list(paths.items())[::5]:
+    for path, probability in [*list(paths.items())[::5], list(paths.items())[-1]]:
         tags = torch.zeros(3, 9, dtype=torch.bool)
         tags[row, : len(path)] = torch.tensor(path)
         assert float((-chain.loss(tags)[row]).exp()) == pytest.approx(probability, rel=1e-3)
@@ -48,8 +63,10 @@ def test_loss_and_posterior_agree_with_enumeration(chain, row):
     for i in range(9):
         assert float(posterior.starts[row, i].exp()) == mass(lambda run, i=i: run[0] == i)
         assert float(posterior.ends[row, i].exp()) == mass(lambda run, i=i: run[1] == i)
+        assert float(posterior.machine[row, i]) == mass(lambda run, i=i: run[0] <= i < run[1])
         for j in range(i + 1, 9):
             exact = (posterior.opening[row, i] + posterior.closing[row, j]).exp()
+            exact += posterior.whole[row].exp() * ((i, j) == (1, LENGTHS[row] - 1))
             assert float(exact) == mass(lambda run, wanted=(i, j): run == wanted)
 
 

@@ -14,6 +14,8 @@ class ContextConfig:
     input_dropout: float = 0.5
     activation: str = "relu"
     """Or `gelu`, which has no kink for rounding to tip, so that runs agree on any number of processes."""
+    mixing: str = "attention"
+    """How the encoder layers let a token see the others. Or `pooling`, which learns from far fewer texts."""
 
 
 @dataclass

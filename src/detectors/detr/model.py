@@ -103,10 +103,12 @@ class Detr(Context):
 
     @torch.no_grad()
     def _initialise(self) -> None:
-        for parameter in self.parameters():
-            if parameter.dim() > 1:
+        published = self.anchor_logits is not None  # under a tagger, the front starts as a tagger's does
+        for name, parameter in self.named_parameters():
+            if parameter.dim() > 1 and (published or not name.startswith(("projection.", "encoder."))):
                 nn.init.xavier_uniform_(parameter)
-        nn.init.xavier_uniform_(self.get_parameter("projection.2.weight"), gain=nn.init.calculate_gain("relu"))
+        if published:
+            nn.init.xavier_uniform_(self.get_parameter("projection.2.weight"), gain=nn.init.calculate_gain("relu"))
         for parameter in self.refine[-1].parameters():
             parameter.zero_()
         self.classify.bias.fill_(math.log(0.3 / 0.7))

@@ -23,10 +23,13 @@ _AT_LEAST_ONE = ("width", "attention_heads", "feedforward", "decoder_layers", "n
 class SpanHead(Head):
     monitor = "map50_95"
     structure = ("activation", "attention_heads", "coordinates", "temperature")
+    inherited = ("mixing", "token_scale", "sole_author", "token_weight")
+    learns_from_splices = True
 
     def __init__(self, name: str, config: Any, width: int) -> None:
         super().__init__(name, config, width)
         require_choice(f"heads.{name}.activation", config.activation, ACTIVATIONS)
+        require_choice(f"heads.{name}.mixing", config.mixing, ["attention", "pooling"])
         for key, value in vars(config).items():
             if not isinstance(value, str):
                 require_range(
@@ -69,6 +72,23 @@ def tags_of(ranges: Sequence[np.ndarray], mask: Tensor) -> Tensor:
         for first, last in own:
             tags[row, first:last] = True
     return torch.from_numpy(tags).to(mask.device)
+
+
+def overflow(
+    ranges: np.ndarray, scores: np.ndarray, machine: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The queries' token ranges (Q, 2) and scores, and the likely runs of `machine` (T) that they had no room for."""
+    if machine is None:
+        return ranges, scores
+    runs = np.flatnonzero(np.diff(machine > 0.5, prepend=False, append=False)).reshape(-1, 2)
+    if len(runs) <= len(ranges) // 2:  # some queries go to rival guesses at one run
+        return ranges, scores
+    overlap = np.minimum(runs[:, None, 1], ranges[:, 1]) - np.maximum(runs[:, None, 0], ranges[:, 0])
+    hull = np.maximum(runs[:, None, 1], ranges[:, 1]) - np.minimum(runs[:, None, 0], ranges[:, 0])
+    missed = runs[~((2 * overlap >= hull) & (scores > 0)).any(1)]
+    # A run is as sure as its two seams are sharp.
+    rise, fall = np.abs(np.diff(machine, prepend=0, append=0))[missed.T]
+    return np.concatenate([ranges, missed]), np.concatenate([scores, (rise * fall).clip(max=1)])
 
 
 def candidates_at(window: Window, positions: np.ndarray, scores: np.ndarray) -> list[Candidate]:

@@ -24,15 +24,16 @@ def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
     quality = fit_quality(generalized_iou(intervals[:, :, None], intervals[:, None]))
     # Of runs that fit the rest equally well, the likelier one wins.
     quality = (0.99 * quality + 0.01 * torch.eye(_RUNS, device=runs.device)) * (mass > 0)[..., None]
+    mass = mass[:, None]
+    unused, fitted_by = torch.ones_like(mass), quality.transpose(1, 2).contiguous()
     chosen, scores = [], []
     for _ in range(count):
-        score, best = (quality @ mass[..., None])[..., 0].max(1)
-        claimed = quality.gather(1, best[:, None, None].expand(-1, 1, _RUNS))[:, 0]
-        mass = mass * (1 - claimed)
-        quality = quality * (torch.arange(_RUNS, device=runs.device) != best[:, None])[..., None]
+        score, best = (mass.bmm(fitted_by) * unused).max(2, keepdim=True)
+        mass = mass.addcmul(mass, quality.gather(1, best.expand(-1, 1, _RUNS)), value=-1)
+        unused = unused.scatter(2, best, 0.0)
         chosen.append(best)
         scores.append(score)
-    ranges, expected = runs.gather(1, torch.stack(chosen, 1)[..., None].expand(-1, -1, 2)), torch.stack(scores, 1)
+    ranges, expected = runs.gather(1, torch.cat(chosen, 1).expand(-1, -1, 2)), torch.cat(scores, 1)[..., 0]
     worthwhile = expected > _NEGLIGIBLE * expected[:, :1]
     return torch.where(worthwhile[..., None], ranges, torch.arange(2, device=runs.device)), expected * worthwhile
 
@@ -55,5 +56,7 @@ def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
     starts, opening = likeliest(posterior.starts, posterior.opening)
     ends, closing = likeliest(posterior.ends, posterior.closing)
     table = torch.where(starts[:, :, None] < ends[:, None], opening[:, :, None] + closing[:, None], IMPOSSIBLE)
+    whole = (starts == 1)[:, :, None] & (ends == posterior.last[:, None])[:, None]
+    table = torch.stack([table, torch.where(whole, posterior.whole[:, None, None], IMPOSSIBLE)]).logsumexp(0)
     odds, cells = table.flatten(1).topk(_RUNS)
     return torch.stack([starts.gather(1, cells // _SEAMS), ends.gather(1, cells % _SEAMS)], dim=-1), odds.exp()

@@ -11,6 +11,7 @@ from detectors.data.config import DataConfig
 from detectors.encoder.config import EncoderConfig
 from detectors.errors import InputError
 from detectors.evaluation.attacks import AugmentConfig
+from detectors.extras import require_extra
 from detectors.inference.calibration import VerdictConfig
 from detectors.settings import require_choice, require_range, strict
 from detectors.training.phase import Phase
@@ -81,18 +82,23 @@ class TunedRecipe(Recipe):
     lora_lr: float = 1e-4
     full_lr: float = 1e-5
     top_layers: int = 1
+    train: str | None = None
+    encoder_lr: float | None = None
+    """What `phases=tuned` trains and at what rate, if not LoRA at `lora_lr`."""
 
 
 @dataclass
 class DecoderRecipe:
-    width: int = 256
-    attention_heads: int = 8
-    feedforward: int = 1024
-    encoder_layers: int = 3
-    decoder_layers: int = 3
-    num_queries: int = 45
-    dropout: float = 0.1
-    input_dropout: float = 0.5
+    """The sizes of an interval head. A preset needs them only if a task has one."""
+
+    width: int | None = None
+    attention_heads: int | None = None
+    feedforward: int | None = None
+    encoder_layers: int | None = None
+    decoder_layers: int | None = None
+    num_queries: int | None = None
+    dropout: float | None = None
+    input_dropout: float | None = None
 
 
 @dataclass
@@ -157,6 +163,9 @@ OPERATIONAL = "output resume dry_run demo micro_tokens timeout cache checkpoint 
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunConfig:
+    if any(word in override.partition("=")[0] for override in overrides for word in ("lora", "quantization")):
+        # Such a setting asks for LoRA, where `phases=tuned` might have trained something else.
+        overrides = ["preset.tuned.train=lora", "preset.tuned.encoder_lr=${.lora_lr}", *overrides]
     values = compose_config("train", overrides, config_dir)
     chosen = any(override.startswith(("encoder=", "encoder.name=")) for override in overrides)
     substitute = values.get("preset", {}).get("multilingual")
@@ -172,6 +181,8 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     config = strict(RunConfig, values)
     _check(config, (start or config).encoder.quantization)
     _head_configs(config)
+    if start:
+        _inherit(config.heads, start.heads, overrides)
     for phase in config.phases:
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
@@ -182,6 +193,16 @@ def _manifest_of(export: str) -> Any:
     from detectors.inference.export import Export
 
     return Export.open(export).manifest
+
+
+def _inherit(heads: dict[str, Any], stored: dict[str, Any], overrides: Sequence[str]) -> None:
+    from detectors.heads.base import head_class, head_config
+
+    given = {override.lstrip("+").partition("=")[0] for override in overrides}
+    for name, values in heads.items():
+        if name in stored and stored[name]["kind"] == values["kind"]:
+            before, keys = head_config(name, stored[name]), head_class(name, values).inherited
+            values |= {key: getattr(before, key) for key in keys if f"heads.{name}.{key}" not in given}
 
 
 def settled_heads(config: RunConfig) -> dict[str, Any]:
@@ -218,6 +239,7 @@ def _check(config: RunConfig, quantization: str | None) -> None:
     require_choice("loss_weights", config.loss_weights, ["fixed", "learned"])
     if config.tracking.wandb is not None:
         require_choice("tracking.wandb", config.tracking.wandb, ["online", "offline"])
+        require_extra("wandb", "tracking.wandb", "wandb")
     require_range("dropout", config.dropout, 0, 0.99)
     require_range("seed", config.seed, 0)
     for key in ("epochs", "max_steps", "micro_tokens", "timeout"):
@@ -229,5 +251,7 @@ def _check(config: RunConfig, quantization: str | None) -> None:
         raise InputError("phases is empty, so nothing would train.")
     for index, phase in enumerate(config.phases):
         phase.check(f"phases.{index}", quantization)
+        if phase.optimizer == "adamw_8bit":
+            require_extra("quantize", f"phases.{index}.optimizer=adamw_8bit", "bitsandbytes")
     if config.resume and not config.output:
         raise InputError("resume=true needs output=RUN, the folder of the run to go on with.")

@@ -46,7 +46,7 @@ class PhaseLoop:
         self.feed = Feed(
             self.phase,
             (self.config.seed, self.progress.phase),
-            self.setup.texts["train"] if self.phase.crop else self.setup.training_windows,
+            self.setup.training_texts if self.phase.crop else self.setup.training_windows,
             self.setup.dataset.weights,
             self.model.heads,
             self.model.encoder.source.windower,
@@ -83,7 +83,7 @@ class PhaseLoop:
         end = min(len(plan), progress.position + (phase.max_steps or np.inf) - progress.phase_step)
         self.replicas.trained.train()
         self.meter.restart()
-        steps = self.feed.steps(plan[progress.position : int(end)], progress.step)
+        steps = self.feed.steps(plan[progress.position : int(end)], progress.step, progress.epoch)
         while step := self.team.together(lambda: next(steps, None)):
             due = self._accumulate(step)
             by_epochs = (progress.epoch + progress.position / len(plan)) / phase.epochs

@@ -48,6 +48,10 @@ class Phase:
     average: float = 0.0
     """The decay of a moving average of the weights, which is what gets validated and exported. 0: none."""
     crop: Crop | None = None
+    splice: float = 0.0
+    """The share of annotated windows that are spliced with another for the interval heads."""
+    splice_until: float = 0.85
+    """The share of the epochs that splice. The rest teach how the real texts are mixed."""
 
     @property
     def frozen(self) -> bool:
@@ -77,6 +81,8 @@ class Phase:
         for key in ("lr", "encoder_lr", "warmup_steps", "weight_decay", "eps", "final_lr_share", "clip"):
             require_range(f"{where}.{key}", getattr(self, key), 0)
         require_range(f"{where}.average", self.average, 0, 0.99999)
+        for key in ("splice", "splice_until"):
+            require_range(f"{where}.{key}", getattr(self, key), 0, 1)
         if self.train == "top" and self.layers < 1:
             raise InputError(f"{where} trains nothing of the encoder: train=top with layers={self.layers}.")
         if not self.lr and (self.frozen or not self.rates["encoder"]):

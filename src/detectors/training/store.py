@@ -46,8 +46,8 @@ class FeatureStore:
     def __contains__(self, key: bytes) -> bool:
         return key in self._entries
 
-    def size_of(self, window: Window) -> int:
-        return (len(FIXED_POOLINGS) if self._pooled else len(window)) * self._width * self._dtype.itemsize
+    def size_of(self, tokens: int) -> int:
+        return (len(FIXED_POOLINGS) if self._pooled else tokens) * self._width * self._dtype.itemsize
 
     def refresh(self) -> None:
         """Take in the shards that have appeared, and clear away damaged and abandoned ones."""
@@ -84,7 +84,7 @@ class FeatureStore:
         states = torch.empty(len(windows), rows, self._width, dtype=self._dtype, pin_memory=torch.cuda.is_available())
         for window, row in zip(windows, states, strict=True):
             shard, offset, checksum = self._entries[window_key(window)]
-            buffer, size = _bytes_of(row), self.size_of(window)
+            buffer, size = _bytes_of(row), self.size_of(len(window))
             with suppress(FileNotFoundError), (shard / "states.bin").open("rb", buffering=0) as file:
                 os.preadv(file.fileno(), [buffer[:size]], offset)
             if xxhash.xxh3_64_intdigest(buffer[:size]) != checksum:

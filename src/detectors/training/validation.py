@@ -7,7 +7,7 @@ import numpy as np
 
 from detectors.batch import Features, Window
 from detectors.errors import InputError
-from detectors.inference.detector import Detector
+from detectors.inference.detector import Detector, in_chunks
 from detectors.inference.findings import Finding, find
 from detectors.inference.fitting import fit_calibration
 from detectors.records import text_digest
@@ -17,19 +17,28 @@ from detectors.training.progress import progress_bar
 from detectors.training.team import Team
 
 
+_BETTER_WHEN_LOWER = (
+    "false_positive_rate false_positives calibration_error uncertain boundary_error_words human_flagged"
+)
+_CHUNK_TOKENS = 2_000_000
+
+
 def find_together(
     detector: Detector, team: Team, texts: Sequence[Tokenized], cached: Callable[[Sequence[Window]], Features] | None
 ) -> list[Finding]:
-    order = sorted(range(len(texts)), key=lambda index: len(texts[index].ids))
-    own = order[team.rank :: team.size]
-    share = [texts[index] for index in own]
-    windower = detector.model.encoder.source.windower
-    total = sum(len(window) for text in share for window in windower.cut(text))
-    with progress_bar("scoring", total, "token", team.speaks and cached is None) as bar:
+    lengths = [len(text.ids) for text in texts]
+    own = sorted(range(len(texts)), key=lambda index: -lengths[index])[team.rank :: team.size]
+    with progress_bar("scoring", sum(lengths[index] for index in own), "token", team.speaks and cached is None) as bar:
+
+        def advance(tokens: int) -> None:
+            bar.update(min(tokens, bar.total - bar.n))  # windows overlap, so they hold more than the texts do
 
         def find_share() -> list[Finding]:
+            chunks = ([texts[index] for index in chunk] for chunk in in_chunks(own, lengths.__getitem__, _CHUNK_TOKENS))
             try:
-                return find(detector.model, detector.main, share, cached, bar.update)
+                return [
+                    found for chunk in chunks for found in find(detector.model, detector.main, chunk, cached, advance)
+                ]
             except FloatingPointError as error:
                 raise InputError(f"{error} Training has diverged: lower the rates.") from None
 
@@ -65,4 +74,5 @@ def monitored(metrics: dict[str, dict[str, Any]], monitor: Sequence[str]) -> flo
     for name in monitor:
         if name not in known:
             raise InputError(f"monitor: '{name}' is not a metric that valid can give. {suggest(name, known)}")
-    return float(np.mean([known[name] for name in monitor]))
+    lower = _BETTER_WHEN_LOWER.split()
+    return float(np.mean([-known[name] if name.partition(".")[2] in lower else known[name] for name in monitor]))

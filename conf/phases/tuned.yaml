@@ -1,0 +1,12 @@
+# @package _global_
+# LoRA, unless the preset or a recipe says otherwise.
+encoder:
+  depth: ${preset.tuned.depth}
+phases:
+  - train: ${oc.select:preset.tuned.train,lora}
+    epochs: ${preset.tuned.epochs}
+    batch_tokens: ${preset.tuned.batch_tokens}
+    lr: ${preset.tuned.lr}
+    encoder_lr: ${oc.select:preset.tuned.encoder_lr,${preset.tuned.lora_lr}}
+    warmup_steps: ${preset.tuned.warmup_steps}
+    schedule: linear

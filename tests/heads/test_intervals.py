@@ -1,0 +1,42 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from detectors.batch import Features, Window
+from detectors.detr.pooling import Surroundings
+from detectors.inference.verdicts import disjoint
+from detectors.model import build_heads
+from detectors.records import Record
+
+SMALL = {"width": 8, "attention_heads": 2, "feedforward": 8, "encoder_layers": 1, "num_queries": 4, "mixing": "pooling"}
+
+
+def test_averages_agree_with_a_loop():
+    values, mask = torch.randn(2, 7, 4), torch.arange(7) < torch.tensor([[7], [4]])
+    found = Surroundings(mask, 2).averages(values)
+    for row, length in enumerate([7, 4]):
+        for token in range(length):
+            expected = []
+            for side in (range(token + 1), range(token, length)):
+                for channels, reach in ((slice(2), 2.5), (slice(2, 4), 160)):
+                    weights = torch.tensor([math.exp(-abs(token - other) / reach) for other in side])
+                    expected.append(weights @ values[row, list(side), channels] / (weights.sum() + 0.5))
+            torch.testing.assert_close(found[row, token], torch.cat(expected))
+
+
+@pytest.mark.parametrize("kind", [{"kind": "tagger"}, {"kind": "intervals", "tagger_weight": 1.0}])
+@pytest.mark.parametrize("runs", [3, 6, 40])
+def test_a_window_with_more_intervals_than_queries_loses_none(kind, runs, monkeypatch):
+    (head,) = build_heads({"marks": SMALL | kind}, 8).values()
+    tokens = 10 * runs
+    machine = torch.tensor([False, *(index % 10 >= 5 for index in range(tokens)), False])
+    monkeypatch.setattr(head.crf.inside, "forward", lambda memory: 100 * machine[None, :, None] - 50.0)
+    starts = np.array([0, *range(0, 2 * tokens, 2), 2 * tokens])
+    ends = np.array([0, *range(1, 2 * tokens, 2), 2 * tokens - 1])
+    window = Window(Record("0", "a " * tokens), 0 * starts, starts, ends, (0, 2 * tokens), (0, 2 * tokens))
+    with torch.no_grad():
+        (reading,) = head.eval().decode(head(Features(machine[None] | True, torch.randn(1, tokens + 2, 8))), [window])
+    sure = sorted((found for found in reading.candidates if found[2] > 0.5), key=lambda found: -found[2])
+    assert [found[:2] for found in disjoint(sure)] == [(20 * run + 10, 20 * run + 19) for run in range(runs)]
