@@ -63,7 +63,7 @@ class _Graph(nn.Module):
                 outputs[f"{name}.logits"] = head(features)
             else:
                 outputs |= zip(
-                    (f"{name}.{part}" for part in ("ends", "scores", "evidence")), head(features), strict=True
+                    (f"{name}.{part}" for part in ("ends", "scores", "evidence")), head(features)[:3], strict=True
                 )
         main = self.heads[self.main]
         if isinstance(main, Classifier):
