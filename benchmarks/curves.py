@@ -27,12 +27,13 @@ from detectors.training.run import carry_out, set_up
 from detectors.training.setup import Setup
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
-SIDES: dict[str, tuple[str, type[Baseline] | None]] = {
-    "lora-ours": ("classify", None),
-    "lora-published": ("classify", PublishedLora),
-    "lora-trainer": ("classify", TrainerLora),
-    "multitask-ours": ("pan_binary", None),
-    "multitask-advacheck": ("pan_binary", Advacheck),
+_LORA, _THREE_HEADS = ["task=classify", "phases=lora"], ["task=pan_binary"]
+SIDES: dict[str, tuple[list[str], type[Baseline] | None]] = {
+    "lora-ours": (_LORA, None),
+    "lora-published": (_LORA, PublishedLora),
+    "lora-trainer": (_LORA, TrainerLora),
+    "multitask-ours": (_THREE_HEADS, None),
+    "multitask-advacheck": (_THREE_HEADS, Advacheck),
 }
 
 
@@ -106,7 +107,7 @@ def main(argv: list[str] | None = None) -> None:
     deadline, (task, kind) = time.monotonic() + arguments.seconds, SIDES[arguments.name]
     if arguments.lr and not kind:
         parser.error("--lr is for baselines; ours takes phases.0.lr=")
-    given = [f"task={task}", "lang=all", f"encoder={arguments.encoder}", f"data.path={arguments.data / 'classify'}"]
+    given = [*task, "lang=all", f"encoder={arguments.encoder}", f"data.path={arguments.data / 'classify'}"]
     with tempfile.TemporaryDirectory() as folder, suppress(_OutOfTimeError):
         setup = set_up(
             load_config([*given, f"output={folder}/run", f"cache.dir={folder}", *arguments.overrides]), team()

@@ -47,7 +47,7 @@ class PublishedDetector(_Decoder):
     pads_to_window = True
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, IntervalConfig("intervals", coordinates="characters"))
+        super().__init__(setup, IntervalConfig(coordinates="characters"))
         self.encoder = self.load(dtype=self.setting.dtype).requires_grad_(False)
 
     def use(self, setting: Setting) -> None:
@@ -67,7 +67,7 @@ class PublishedDecoder(_Decoder):
     phases, pads_to_window = PublishedDetector.phases, True
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, IntervalConfig("intervals", coordinates="characters"))
+        super().__init__(setup, IntervalConfig(coordinates="characters"))
         self.states = torch.randn(self.setting.rows, self.windower.size, self.width, device=self.device)
 
     def features(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
@@ -75,13 +75,14 @@ class PublishedDecoder(_Decoder):
 
 
 class PlainLoop(_Decoder):
-    """A decoder with the sizes and rates of ours. Its features are all in memory, and each pass is a step."""
+    """The published decoder at the size of ours. Its features are all in memory, and each pass is a step."""
 
     name = "a plain loop"
     phases = (Phase(lr=2e-4),)
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, replace(setup.detector.model.heads[setup.config.main].config, tagger_weight=0.0))
+        ours = setup.detector.model.heads[setup.config.main].config
+        super().__init__(setup, replace(ours, tagger_weight=0.0, mixing="attention"))
         self.held: dict[Window, Tensor] = {}
 
     @torch.no_grad()

@@ -8,10 +8,10 @@ ROWS = {"detect": (54_311, 11_443), "classify": (411_440, 86_696)}
 """Of `train` and `valid`, in both languages."""
 MEAN_TOKENS = {"detect": 1024 / 3.1, "classify": 1024 / 5.0}
 ASSUMPTIONS = (
-    f"A projection, not a measurement. It assumes {GPUS} GPUs that each keep the measured rate; texts of "
-    f"{MEAN_TOKENS['detect']:.0f} (detection) and {MEAN_TOKENS['classify']:.0f} (classification) tokens on average; a "
-    "cache read as fast as from memory; every stated epoch run and validated; and no time for loading or the export. "
-    "It does not say that the two sides reach the same quality."
+    f"A projection, not a measurement. It assumes {GPUS} GPUs that each keep the measured rate; texts as long as the "
+    f"stand-in corpus's, {MEAN_TOKENS['detect']:.0f} tokens on average for detection and {MEAN_TOKENS['classify']:.0f} "
+    "for classification; a cache read as fast as from memory; every stated epoch run and validated; and no time for "
+    "loading, checkpoints or the export. It does not say that the two sides reach the same quality."
 )
 
 

@@ -1,5 +1,6 @@
 """Our training beside a baseline's: a few steps of each are timed in turn, and scaled up to the whole corpus."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ class Sample:
     """The `test` rows of one length stand in for the `train` rows of that length, as nothing was tuned on them."""
 
     def __init__(self, bench: Bench, task: str, length: str) -> None:
+        gc.collect()  # the last sample's models
         self.bench, self.memo = bench, Memo()
         train, valid, test = (bench.rows(task, split, length) for split in ("train", "valid", "test"))
         self.data = bench.corpus(train=test, valid=valid)
@@ -31,7 +33,7 @@ class Sample:
 
     def stages(self, ours: Ours, index: int = 0) -> dict[str, Work]:
         cached = ours.config.caches(ours.config.phases[index])
-        return ours.stages(index, self.bench.sized(5 if cached else 2), self.bench.sized(2))
+        return ours.stages(index, self.bench.sized(4 if cached else 2), self.bench.sized(2))
 
     def phase_cost(self, ours: Ours, costs: Mapping[str, Cost]) -> PhaseCost:
         whole = {

@@ -8,8 +8,12 @@ from benchmarks.speed.contest import Sample, tune, typical
 from benchmarks.speed.harness import Bench, Row
 
 HEADS = {
-    "our default head, which also trains a tagger": [],
-    "the same head on both sides": ["heads.intervals.tagger_weight=0"],
+    "our default head, with its tagger and splices": [],
+    "the same head on both sides": [
+        "heads.intervals.tagger_weight=0",
+        "heads.intervals.mixing=attention",
+        "phases.0.splice=0",
+    ],
 }
 
 

@@ -21,7 +21,9 @@ from detectors.training.memo import Memo
 from detectors.training.optimizer import Optimizer
 from detectors.training.replicas import Copies
 from detectors.training.run import begin_phase, set_up
+from detectors.training.store import window_key
 from detectors.training.team import Team
+from detectors.training.texts import Examples
 from detectors.training.validation import calibrate_and_measure, find_together
 
 team = cache(Team)
@@ -44,7 +46,7 @@ class Ours:
         self.model.encoder.release = lambda: None  # loading weights is left out on both sides
 
     def tokens(self, split: str) -> int:
-        return sum(map(len, self.setup.training_windows if split == "train" else self.setup.windows(split)))
+        return int((self.setup.training_windows if split == "train" else self.setup.windows(split)).lengths.sum())
 
     def stages(self, index: int, steps: int, batches: int) -> dict[str, Work]:
         """A phase's `train` and `valid`, and `encode train` and `encode valid` if it has a cache."""
@@ -52,14 +54,14 @@ class Ours:
         if not self.config.caches(phase):
             begin_phase(setup, team(), index)
         loop = PhaseLoop(setup, team(), Progress(phase=index), None, None, None, None)
-        rows = loop.feed.rows
-        plan = spread(loop.feed.plan(0), steps, lambda step: len(rows[step[0]]))
-        trained = [rows[row] for step in plan for row in step]
+        plan = spread(loop.feed.plan(0), steps, lambda step: loop.feed.rows.lengths[step[0]])
+        drawn = list(loop.feed.steps(plan, 0, 0))
         texts = self.batches(setup.texts["valid"], batches, lambda text: len(text.ids) + 2)
         scored = [window for text in texts for window in self.model.encoder.source.windower.cut(text)]
         stages, filled = {}, None
         if self.config.caches(phase):
-            filled = self.fill(trained, scored, self.config.cache.dir)[0]
+            read = [window for step in drawn for batch in step.batches for window in batch.windows]
+            filled = self.fill(read, scored, self.config.cache.dir)[0]
             loop.feed.cached, loop.cache = filled.training.read, filled
             fresh = self.batches(setup.training_windows, batches)
             stages = {"encode train": lambda: self.fill(fresh, [])[1], "encode valid": lambda: self.fill([], scored)[1]}
@@ -67,9 +69,9 @@ class Ours:
         loop.replicas, loop.optimizer, loop.saved_at = Copies(self.model, team()), Optimizer(self.model, phase), np.inf
 
         def train() -> int:
-            loop.progress.position = 0
+            loop.progress.position = loop.progress.step = 0
             loop._train_epoch(lambda: None)
-            return sum(map(len, trained))
+            return sum(step.tokens for step in drawn)
 
         def validate() -> int:
             findings = find_together(setup.detector, team(), texts, filled.scoring.read if filled else None)
@@ -87,7 +89,14 @@ class Ours:
     def fill(self, training: Sequence[Window], scoring: Sequence[Window], folder: str = "") -> tuple[Cache, int]:
         """Encode into `folder`, or else into a cold cache."""
         config = replace(self.config.cache, dir=folder or tempfile.mkdtemp(dir=self.folder))
-        filled, encoded = fill_cache(self.model, config, team(), training, scoring)
+        filled, encoded = fill_cache(self.model, config, team(), _listed(training), _listed(scoring))
         if filled is None:
             raise RuntimeError(f"{config.dir} has no room for the cache.")
         return filled, encoded
+
+
+def _listed(windows: Sequence[Window]) -> Examples[Window]:
+    columns = [("dataset", "i4"), ("length", "i4"), ("key", "V16")]
+    return Examples(
+        np.array([(0, len(window), window_key(window)) for window in windows], columns), windows.__getitem__
+    )

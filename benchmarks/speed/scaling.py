@@ -30,7 +30,7 @@ def run(bench: Bench) -> Iterator[Row]:
     first = None
     for copies in (1, 10):
         data = bench.corpus(
-            **{split: (numbered(row, copy) for copy in range(copies) for row in rows) for split, rows in splits.items()}
+            **{split: [numbered(row, copy) for copy in range(copies) for row in rows] for split, rows in splits.items()}
         )
         output = bench.folder()
         places = [f"data.path={data}", f"output={output}", f"cache.dir={bench.folder()}"]

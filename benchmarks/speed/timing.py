@@ -62,6 +62,8 @@ def measure(work: Work) -> Cost:
         cuda.synchronize()
         cuda.reset_peak_memory_stats()
     watcher = _Watcher()
+    if on_gpu:
+        watcher.done.set()  # its samples would hold up the launching of kernels
     watcher.start()
     wall, cpu = time.perf_counter(), _cpu_seconds()
     try:
@@ -72,7 +74,7 @@ def measure(work: Work) -> Cost:
     finally:
         watcher.done.set()
         watcher.join()
-    memory = cuda.max_memory_allocated() if on_gpu and not watcher.commands else watcher.commands or watcher.added
+    memory = cuda.max_memory_allocated() if on_gpu else watcher.commands or watcher.added
     return Cost(wall, max(_cpu_seconds() - cpu - watcher.cpu, 1e-6), tokens, memory)
 
 
