@@ -35,6 +35,13 @@ def test_russian_disguised_with_latin_is_restored():
     assert clean(russian.translate(str.maketrans("аеорсуС", "aeopcyC"))).text == russian
 
 
+def test_a_name_in_disguised_russian_does_not_carry_its_neighbours_off():
+    russian = "Вчера наша школа купила Windows. Его продавали на eBay с большой скидкой, как Linux в прошлом году."
+    swaps = ["аеорсуЕВ", "aeopcyEB"]
+    table = str.maketrans(*swaps) | str.maketrans(*swaps[::-1])
+    assert clean(russian.translate(table)).text == russian
+
+
 @pytest.mark.parametrize(
     "text", [RUSSIAN, "Ο κόσμος και το θέατρο", "Kırmızı ışık", "Її ім'я і прізвище", "今天 好 ok"]
 )

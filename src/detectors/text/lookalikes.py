@@ -2,6 +2,8 @@
 
 import string
 import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 import regex
@@ -17,6 +19,8 @@ _WORD = regex.compile(r"(\p{L}+)")
 _STYLED_LETTER = regex.compile(r"[\p{L}&&[\p{dt=font}\p{dt=wide}]]", regex.VERSION1)
 _NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 _NOT_CYRILLIC = regex.compile(r"[\p{L}--\p{Cyrillic}]", regex.VERSION1)
+# Real writing has the odd word in two scripts, but not as many as this.
+_DISGUISED_WORDS, _DISGUISED_SHARE = 5, 0.25
 
 
 def restore_letters(text: str) -> str:
@@ -39,13 +43,42 @@ def restore_letters(text: str) -> str:
         for script in spellings
         for foreign in used - {script}
     }
+    choose = _chooser(pieces[1::2])
     context = next((next(iter(spellings)) for _, spellings in readings if len(spellings) == 1), "")
     for index, (used, spellings) in enumerate(readings):
         if len(spellings) == 1 and used & spellings.keys():
             (context,) = spellings
-        if context in spellings and (len(used) > 1 or all((foreign, context) in swaps for foreign in used)):
+        if choose and len(spellings) == 2:
+            pieces[2 * index + 1] = spellings[choose(pieces[2 * index + 1], context)]
+        elif context in spellings and (len(used) > 1 or all((foreign, context) in swaps for foreign in used)):
             pieces[2 * index + 1] = spellings[context]
     return "".join(pieces)
+
+
+def _chooser(words: Sequence[str]) -> Callable[[str, str], str] | None:
+    """For a text that is disguised throughout: the script of a word that either script can spell.
+
+    It is the text's own, unless the word has a letter which that script's words never show undisguised here.
+    So in Russian whose every `е` has become Latin, a Cyrillic `еВау` was `eBay`.
+    """
+    certain = [(word, *pair) for word in words if len(spellings := _read(word)[1]) == 1 for pair in spellings.items()]
+    disguised = Counter(script for word, script, spelling in certain if len(_read(word)[0]) > 1)
+    if disguised.total() < max(_DISGUISED_WORDS, _DISGUISED_SHARE * len(words)):
+        return None
+    own, other = sorted(_ALPHABETS, key=lambda script: -disguised[script])
+    pairs = {pair for word, script, spelling in certain if script == own for pair in zip(word, spelling, strict=True)}
+    hidden, bare = ({meant for shown, meant in pairs if (shown == meant) is same} for same in (False, True))
+    if hidden & bare:  # only some were swapped, so a bare one proves nothing
+        hidden.clear()
+
+    def out_of_place(letter: str) -> bool:
+        return letter not in bare and own in _read(letter)[0] and (letter in hidden or letter not in _ALPHABETS[own])
+
+    def choose(word: str, context: str) -> str:
+        ends_a_name = context == other and word.isupper() and _read(word)[0] == {other}  # as in `iPhone X`
+        return other if ends_a_name or any(map(out_of_place, word)) else own
+
+    return choose
 
 
 @lru_cache(maxsize=65536)
