@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException, MissingConfigException
@@ -18,7 +18,10 @@ _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 _PLAIN_OVERRIDE = re.compile(r"(?P<key>\w+(\.\w+)*)=(?P<value>.*)", re.DOTALL)
-_PATH_KEYS = ("path", "output", "dir", "name", "model", "init_from")
+_GROUP = re.compile(r"[+~]*(\w[\w/]{0,99})[=@]")
+_PATH_KEYS = ("path", "output", "dir", "name", "model", "init_from", "truth", "predictions", "sheet")
+# Hydra's grammar takes only ASCII in keys and bare values, so other letters pass through it in this form.
+_STAND_IN = re.compile(r"__u([0-9a-f]{5})__")
 
 
 def compose_config(name: str, overrides: Sequence[str], config_dir: Path | None = None) -> dict[str, Any]:
@@ -31,27 +34,54 @@ def compose_config(name: str, overrides: Sequence[str], config_dir: Path | None 
         raise InputError(f"The config folder {config_dir} does not exist.")
     arguments = [_as_hydra_reads_it(override, roots) for override in overrides]
     if config_dir:
-        arguments.append(f"hydra.searchpath=['file://{roots[-1]}']")
+        _require_own_names(roots[-1])
+        arguments.append(f"hydra.searchpath=[{_quoted(f'file://{roots[-1]}')}]")
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
-            return cast(dict[str, Any], OmegaConf.to_container(compose(name, arguments), resolve=True))
+            return _restored(OmegaConf.to_container(compose(name, arguments), resolve=True))
     except MissingConfigException as error:
-        missing = error.missing_cfg_file or ""
+        missing = _restored(error.missing_cfg_file or "")
         hint = suggest(missing.rpartition("/")[2], error.options) if error.options else ""
         raise InputError(f"There is no config '{missing}'. {hint}") from None
     except (HydraException, OmegaConfBaseException) as error:
         # The key alone is shown, as a value may be a secret.
         culprit = getattr(error, "override", "").partition("=")[0].lstrip("+")
         reason = "its value cannot be parsed; put it in quotes" if culprit else str(error).strip().splitlines()[0]
-        raise InputError(f"Cannot read the setting{f' {culprit}' if culprit else 's'}: {reason}") from None
+        raise InputError(_restored(f"Cannot read the setting{f' {culprit}' if culprit else 's'}: {reason}")) from None
 
 
 def _as_hydra_reads_it(override: str, roots: list[Path]) -> str:
-    plain = _PLAIN_OVERRIDE.fullmatch(override)
-    if not plain or any((root / plain["key"]).is_dir() for root in roots):
+    group = _GROUP.match(override)
+    if group and any((root / group[1]).is_dir() for root in roots):
         return override
+    if not (plain := _PLAIN_OVERRIDE.fullmatch(override)):
+        return _in_ascii(override)
     key, value = plain["key"], plain["value"]
     if key.rpartition(".")[2] in _PATH_KEYS and value != "null" and not value.startswith(("'", '"', "[", "{")):
-        # Hydra's grammar refuses brackets, `=` and Cyrillic, all of which occur in file names.
-        value = "'" + value.replace("'", r"\'") + "'"
-    return f"++{key}={value}"
+        value = _quoted(value)  # Hydra's grammar refuses brackets and `=`, which occur in file names
+    return _in_ascii(f"++{key}={value}")
+
+
+def _quoted(value: str) -> str:
+    return "'" + value.replace("'", r"\'") + "'"
+
+
+def _in_ascii(override: str) -> str:
+    """Letters only: a curly quote or a no-break space that was pasted in is still refused."""
+    return re.sub(r"(?![\x00-\x7f])\w", lambda letter: f"__u{ord(letter[0]):05x}__", override)
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_restored(key): _restored(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_restored, value))
+    return _STAND_IN.sub(lambda code: chr(int(code[1], 16)), value) if isinstance(value, str) else value
+
+
+def _require_own_names(folder: Path) -> None:
+    """Hydra would read the packaged file and say nothing of the user's."""
+    for packaged in sorted(CONF.rglob("*.yaml")):
+        own = folder / packaged.relative_to(CONF)
+        if own.is_file() and own.read_bytes() != packaged.read_bytes():
+            raise InputError(f"{own} would be ignored, as a packaged config has that name. Rename it.")

@@ -1,12 +1,12 @@
 """`detectors data check`: what is in a dataset, and what is wrong with it."""
 
 import argparse
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from detectors.cli.terminal import printable
 from detectors.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
     if arguments.json:
         write_json(arguments.json, report)
     for line in _lines(report):
-        print(_printable(line))
+        print(printable(line))
     return int(any(report[name] for name in FINDINGS))
 
 
@@ -95,8 +95,3 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
 
 def _mention(row: dict[str, Any]) -> str:
     return f"id {row['id']} ({row['origin']})"
-
-
-def _printable(line: str) -> str:
-    """Ids and labels come from the file, and must not steer the terminal."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], line)

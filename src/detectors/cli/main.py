@@ -5,6 +5,8 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+import detectors
+from detectors.cli.terminal import printable
 from detectors.errors import InputError, PeerError, StoppedError
 
 COMMANDS = {
@@ -23,6 +25,10 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="detectors", description="Detectors of machine-written text.")
+    parser.add_argument("--version", action="store_true", help="print the installed version")
+    if arguments == ["--version"]:  # looking it up would slow every other command
+        print(f"detectors {detectors.__version__}")
+        return 0
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
@@ -30,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return importlib.import_module(f"detectors.cli.{module}").main(arguments[1:]) or 0
     except (InputError, PeerError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}", lines=True), file=sys.stderr)
         return 2
     except StoppedError as error:
         print(error, file=sys.stderr)

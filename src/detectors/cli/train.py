@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from detectors.cli.terminal import printable
 from detectors.errors import InputError, PeerError, StoppedError
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def _sweep(space: "Space", config: "RunConfig", team: "Team") -> None:
     sweep = Sweep(space, config, team)
     results = sweep.run()
     if team.is_main:
-        print(f"{results.table}\n\nThe table is in {sweep.folder / 'results.txt'}.")
+        print(f"{printable(results.table, lines=True)}\n\nThe table is in {sweep.folder / 'results.txt'}.")
         if results.best:
             print(f"The best on valid is trial {results.best.number}: {results.best.label}")
             metrics = sweep.folder / str(results.best.number) / "metrics.json"

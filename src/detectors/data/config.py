@@ -47,6 +47,8 @@ class SourceConfig:
     weight: float = 1.0
 
     def __post_init__(self) -> None:
+        if self.truth and self.truth.startswith("~"):  # a shell does not expand it after `data.truth=`
+            self.truth = str(Path(self.truth).expanduser())
         if self.invalid is not None:
             require_choice("data.invalid", self.invalid, ["error", "skip"])
         if not 0 < self.weight < float("inf"):

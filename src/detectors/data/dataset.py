@@ -79,9 +79,7 @@ def load_dataset(
 
     if left_out:
         log.warning("Rows left out: %d. The first, %s: %s", len(left_out), left_out[0]["origin"], left_out[0]["reason"])
-    warnings = [warning for name in kept if wanted[name] == "train" for warning in _warnings(kept[name], several)]
-    for warning in warnings:
-        log.warning(warning)
+    warnings = [warning for name in kept if wanted[name] == "train" for warning in _warn_of_flaws(kept[name], several)]
     origins = {name: source.provenance for name, source in sources.items()}
     provenance: dict[str, Any] = {"datasets": origins} if several else dict(*origins.values())
     provenance |= {"rows": _counts(kept), "left_out": len(left_out), "warnings": warnings}
@@ -107,14 +105,15 @@ def _without_leaks(splits: Splits, level: str, left_out: list[dict[str, str]]) -
     return [record for record in train if record.id not in reasons]
 
 
-def _warnings(train: list[Record], several: bool) -> list[str]:
+def _warn_of_flaws(train: list[Record], several: bool) -> list[str]:
+    """The warnings that are returned go into exports, so only the log names files."""
     warnings = [f"In the training rows, {shortcut}." for shortcut in find_shortcuts(train, several)]
+    for warning in warnings:
+        log.warning(warning)
     if conflicts := find_conflicts(train):
-        first, second = conflicts[0]
-        warnings.append(
-            f"Training rows that repeat a text under another label: {len(conflicts)}, such as {first.origin} and "
-            f"{second.origin}. `detectors data check` lists them."
-        )
+        warnings.append(f"Training rows that repeat a text under another label: {len(conflicts)}.")
+        origins = (record.origin for record in conflicts[0])
+        log.warning("%s One pair is %s and %s. `detectors data check` lists them.", warnings[-1], *origins)
     return warnings
 
 

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ from detectors.errors import InputError
 TEXT_FORMATS = (".txt", ".md")
 TABLE_FORMATS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 MAX_JSON_CHARACTERS = 1_000_000_000
+
+_ARRAY_OF_ROWS = re.compile(r"\[\s*(\{|$)")
 
 
 def format_of(path: Path) -> str:
@@ -83,6 +86,8 @@ def _read_json_lines(lines: Iterator[str]) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         # Files that were joined end to end keep their byte-order marks.
         if line := line.lstrip("\ufeff \t\r\n"):
+            if number == 1 and _ARRAY_OF_ROWS.match(line):
+                raise ValueError("it holds one JSON array, not a row on each line. Rename it to .json.")
             try:
                 yield number, _as_row(json.loads(line))
             except RecursionError:

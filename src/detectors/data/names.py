@@ -16,6 +16,7 @@ COLLABORATIONS = (
     "deeply-mixed text",
     "machine-written, then human-edited",
 )
+HUMAN_LABELS = (AUTHORS[0], COLLABORATIONS[0])
 
 INTERVAL_COLUMNS = ("ai_char_intervals", "boundary_char", "boundary_word", "sentences", "annotations")
 

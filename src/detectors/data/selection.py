@@ -8,7 +8,7 @@ from typing import Any
 import xxhash
 
 from detectors.data.config import DataConfig
-from detectors.data.names import COLLABORATIONS, COLUMNS, LABELS, fold, language, spell
+from detectors.data.names import COLUMNS, HUMAN_LABELS, LABELS, fold, language, spell
 from detectors.errors import InputError
 from detectors.records import Record
 from detectors.settings import suggest
@@ -16,8 +16,6 @@ from detectors.settings import suggest
 log = logging.getLogger(__name__)
 
 Splits = dict[str, list[Record]]
-
-_HUMAN = ("human", COLLABORATIONS[0])
 
 
 class Filters:
@@ -44,7 +42,7 @@ class Filters:
         if split == "train" or not self._config.validate_on_held_out:
             return [record for record, is_held in zip(records, held, strict=True) if not is_held]
         # A generator has no human texts of its own, and validation needs both sides.
-        human = [record.fields.get("label") in _HUMAN for record in records]
+        human = [record.fields.get("label") in HUMAN_LABELS for record in records]
         borrow = any(held) and not any(a and b for a, b in zip(held, human, strict=True))
         return [record for record, a, b in zip(records, held, human, strict=True) if a or (borrow and b)]
 
