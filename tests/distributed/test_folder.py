@@ -1,6 +1,9 @@
 """Two runs that want one folder."""
 
+import shlex
 import shutil
+
+import yaml
 
 from detectors.cli.main import main
 from detectors.training import run
@@ -42,3 +45,15 @@ def test_a_users_copy_of_a_checkpoint_is_not_pruned(train, tmp_path, monkeypatch
     train(*SHORT, "checkpoint.keep=1", output=tmp_path)
     assert (folder / copy / "weights.safetensors").exists()
     assert not (folder / "step-00000001").exists()
+
+
+def test_a_refusal_to_resume_gives_the_settings_that_would_match(settings, train, tmp_path, capsys):
+    train(*SHORT, "seed=3", "monitor=[verdict.auroc]", output=tmp_path)
+    stored = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    del stored["phases"][0]["clip"], stored["heads"]["intervals"]["weight"]  # as if a later release had added them
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(stored))
+    given = ["train", *settings(*SHORT, f"output={tmp_path}", "resume=true")]
+    assert main(given) == 2
+    advice = shlex.split(capsys.readouterr().err.partition("add: ")[2])
+    assert advice == ['monitor=["verdict.auroc"]', "seed=3"]
+    assert main([*given, *advice]) == 0

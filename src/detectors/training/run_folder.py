@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import time
 import uuid
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from filelock import FileLock, Timeout
 from detectors.errors import InputError
 from detectors.extras import DISTRIBUTION
 from detectors.files import PARTIAL_PREFIX, atomic, remove, require_unused, write_json, write_jsonl
+from detectors.heads.base import head_config
+from detectors.settings import strict
 from detectors.training.config import OPERATIONAL, RunConfig
 from detectors.training.setup import Setup
 from detectors.training.team import Team
@@ -24,6 +27,7 @@ from detectors.training.team import Team
 _CONFIG = "config.yaml"
 _RECORD = "run.json"
 _LOCK = ".lock"
+_FREE = (*OPERATIONAL, "preset")  # the values that a preset gives stand under the phases and heads too
 _TAKEN = "Choose another output=, or go on with its run by adding resume=true."
 _LIBRARIES = (DISTRIBUTION, "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
 
@@ -106,14 +110,14 @@ def logging_to(path: Path) -> Iterator[None]:
 
 
 def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]) -> None:
-    before = _flat(yaml.safe_load((output / _CONFIG).read_text(encoding="utf-8")))
-    now = _flat(settings)
-    differences = [
-        f"{key} was {before.get(key)} and is now {now.get(key)}"
+    before, now = _flat(_stored_settings(output)), _flat(settings)
+    changed = [
+        key
         for key in before
         # The data may have moved; the fingerprint says whether they are the same.
-        if before[key] != now.get(key) and key.partition(".")[0] not in OPERATIONAL and not key.endswith(".path")
+        if before[key] != now.get(key) and key.partition(".")[0] not in _FREE and not key.endswith(".path")
     ]
+    differences = [f"{key} was {before[key]} and is now {now.get(key)}" for key in changed]
     differences += [f"{key} is new" for key in now if key.startswith(("heads.", "phases.")) and key not in before][:3]
     if (output / _RECORD).exists():
         stored = json.loads((output / _RECORD).read_text(encoding="utf-8"))
@@ -125,7 +129,16 @@ def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]
         if stored["encoder"] != record["encoder"]:
             differences.append("the encoder's weights have changed")
     if differences:
-        raise InputError(f"Cannot resume {output}: {'; '.join(differences)}.")
+        overrides = [f"{key}={json.dumps(before[key], ensure_ascii=False, separators=(',', ':'))}" for key in changed]
+        remedy = f" To go on as it was, add: {shlex.join(overrides)}" if changed and now.keys() == before.keys() else ""
+        raise InputError(f"Cannot resume {output}: {'; '.join(differences)}.{remedy}")
+
+
+def _stored_settings(output: Path) -> dict[str, Any]:
+    """A setting that the run's release did not have counts as its dataclass's default."""
+    values = yaml.safe_load((output / _CONFIG).read_text(encoding="utf-8"))
+    config = strict(RunConfig, values | {"preset": {}}, _CONFIG)
+    return asdict(config) | {"heads": {name: asdict(head_config(name, head)) for name, head in config.heads.items()}}
 
 
 def _flat(node: Any, prefix: str = "") -> dict[str, Any]:
