@@ -35,7 +35,8 @@ def trained_baselines(config: EvaluateConfig, records: Sequence[Record], notes: 
     if len(set(sample.machine)) < 2:
         notes.append("No baseline was trained: that needs human and machine texts in train, other than these.")
         return []
-    notes.append(f"Baselines learnt from {len(sample.records):,} of the {len(train):,} texts in train.")
+    share = "" if len(sample.records) == len(train) else f"{len(sample.records):,} of "
+    notes.append(f"Baselines learnt from {share}the {len(train):,} texts in train.")
     answers = [length_alone(sample, records)]
     if bool(config.model) if config.baselines.tfidf is None else config.baselines.tfidf:
         return [*answers, tfidf(sample, records)]

@@ -1,5 +1,6 @@
 """An evaluation from its settings to its folder."""
 
+import logging
 from dataclasses import asdict, dataclass
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -20,13 +21,15 @@ from detectors.evaluation.report import write_report
 from detectors.evaluation.results import Results, break_down
 from detectors.evaluation.robustness import attack_study
 from detectors.evaluation.rows import LabelledRows, labelled_machine, require_authors
-from detectors.evaluation.scoring import predict_together, require_same_model, with_right_class
+from detectors.evaluation.scoring import embed, predict_together, require_same_model, with_right_class
 from detectors.evaluation.systems import Answers, System
 from detectors.files import write_json, write_jsonl
 from detectors.records import Record
 
 if TYPE_CHECKING:
     from detectors import Detector
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
     config, records, output = inputs.config, inputs.records, inputs.config.folder
     rows = LabelledRows.of(records, ready.authors)
     known, unseen = np.flatnonzero([author is not None for author in ready.authors]), np.flatnonzero(~inputs.seen)
+    log.info("Fitting baselines, and writing the report.")
     notes = inputs.notes(len(unseen) - len(known))
     baselines = [*ready.zero_shot, *trained_baselines(config, records, notes), constant(records)]
     systems = [System(one.subset(known), rows) for one in (*compared, *baselines)]
@@ -103,8 +107,7 @@ def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
             results.robustness = attack_study(detector, main, ready.attacks, config)
         sample = rows.subset(rows.shuffled(config.seed)[: config.map.rows])
         if len(sample.records) >= MIN_TEXTS:
-            vectors = detector.embed([record.text for record in sample.records])
-            results.map = embedding_map(vectors, sample, inputs.colours, config.seed)
+            results.map = embedding_map(embed(detector, sample.records), sample, inputs.colours, config.seed)
     results.findings = findings(results)
     write_json(output / "report.json", asdict(results))
     write_report(output / "report.html", results, systems, config.examples)

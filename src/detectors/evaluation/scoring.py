@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 _SPOT_CHECKS = 16
+_EMBEDDED_AT_ONCE = 32
 _SCORE_NOISE = 0.05  # room for bf16 and other hardware
 
 
@@ -47,6 +48,11 @@ def predict_changed(
     changed = [row for row, record in enumerate(records) if record.text != originals[row].text]
     fresh = dict(zip(changed, predict(detector, [records[row] for row in changed], title), strict=True))
     return [fresh.get(row, prediction) for row, prediction in enumerate(known)]
+
+
+def embed(detector: "Detector", records: Sequence[Record]) -> np.ndarray:
+    starts = tqdm(range(0, len(records), _EMBEDDED_AT_ONCE), desc="embedding for the map", unit="batch", delay=1)
+    return np.concatenate([detector.embed(one.text for one in records[at : at + _EMBEDDED_AT_ONCE]) for at in starts])
 
 
 def with_right_class(detector: "Detector", records: Sequence[Record], answers: Answers) -> Answers:
