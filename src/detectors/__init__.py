@@ -5,21 +5,30 @@ B windows in a batch, T tokens, D the encoder's width, d a head's width,
 Q queries, N true intervals, L decoder layers, C classes.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from detectors.errors import InputError
 from detectors.predictions import Prediction
+from detectors.records import Record
+
+__all__ = ["Detector", "InputError", "Prediction", "Record"]
 
 if TYPE_CHECKING:
     from detectors.inference.detector import Detector
 
-__all__ = ["Detector", "InputError", "Prediction"]
+    __version__: str
+else:
 
+    def __getattr__(name: str) -> object:
+        # torch takes seconds to import, which `detectors --help` should not pay.
+        if name == "Detector":
+            from detectors.inference.detector import Detector
 
-def __getattr__(name: str) -> Any:
-    # torch takes seconds to import, which `detectors --help` should not pay.
-    if name == "Detector":
-        from detectors.inference.detector import Detector
+            return Detector
+        if name == "__version__":
+            from importlib.metadata import version
 
-        return Detector
-    raise AttributeError(f"module 'detectors' has no attribute {name!r}")
+            from detectors.extras import DISTRIBUTION
+
+            return version(DISTRIBUTION)
+        raise AttributeError(f"module 'detectors' has no attribute {name!r}")
