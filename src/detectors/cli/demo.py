@@ -17,13 +17,13 @@ def build_corpus(config: RunConfig) -> None:
         build_demo_corpus(folder)
 
 
-def show_example(config: RunConfig, output: Path) -> None:
+def show_example(config: RunConfig, output: Path, console: Console | None = None) -> None:
     """Print the held-out mixed text that the export is surest of, beside the truth."""
     records = load_dataset(config.data, config.languages, ["test"]).splits["test"]
     mixed = [record for record in records if record.fields.get("label") == "mixed"] or records
     pairs = zip(mixed, Detector.load(output / "export").stream(mixed), strict=True)
     record, prediction = max(pairs, key=lambda pair: (pair[1].label == "mixed", pair[1].score))
-    console = Console(highlight=False)
+    console = console or Console(highlight=False)
     console.print(
         f"\n[bold]The held-out mixed text with the highest score[/] ({prediction.score:.2f}, {prediction.label})"
     )
