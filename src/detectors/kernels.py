@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 # oneDNN keeps a kernel for each of the last 1,024 shapes, GELU's among them. Nearly every batch of texts has a new
 # shape, and the kept kernels cut the heap's free space into gigabytes of pieces too small for a tensor.
@@ -30,25 +31,41 @@ def speed_up(model: nn.Module) -> None:
                 layer.__class__ = FastLinear
 
 
+def is_cpu_fp32(inputs: Tensor, weight: Tensor) -> bool:
+    """Whether a product of these is computed here and now in fp32, and not traced for an export."""
+    plain = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32
+    return plain and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
+
+
+def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer's output in fp32, with no gradient."""
+    if not _gains(inputs, weight):
+        return functional.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
+def summed_products(left: Tensor, right: Tensor) -> Tensor:
+    """(M, N) from (..., M) and (..., N): a weight's gradient."""
+    left, right = (values.contiguous().view(-1, values.shape[-1]) for values in (left, right))
+    # The first operand is copied to be transposed, so that is the narrower one.
+    if left.shape[1] <= right.shape[1]:
+        return times(left.t(), right.t())
+    return times(right.t(), left.t()).t().contiguous()
+
+
 class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         weight = self.weight
-        if (
-            torch.compiler.is_compiling()
-            or torch.is_autocast_enabled("cpu")
-            or not input.is_cpu
-            or not input.dtype == weight.dtype == torch.float32
-            or input.numel() * self.out_features < _LEAST_PRODUCTS
-        ):
-            return super().forward(input)
-        return (_Product.apply if torch.is_grad_enabled() else _times)(input, weight, self.bias)
+        if not (is_cpu_fp32(input, weight) and _gains(input, weight)):
+            return functional.linear(input, weight, self.bias)
+        return (_Product.apply if torch.is_grad_enabled() else times)(input, weight, self.bias)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(inputs if context.needs_input_grad[1] else None, weight)
-        return _times(inputs, weight, bias).detach()  # autograd forbids changing a view made here in place
+        return times(inputs, weight, bias).detach()  # autograd forbids changing a view made here in place
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -56,23 +73,15 @@ class _Product(torch.autograd.Function):
         inputs, weight = context.saved_tensors
         of_inputs, of_weight, of_bias = context.needs_input_grad
         gradient = gradient.contiguous()
-        rows = gradient.view(-1, len(weight))
         return (
-            _times(gradient, weight.t()) if of_inputs else None,
-            _summed_products(rows, inputs.reshape(len(rows), -1)) if of_weight else None,
-            rows.sum(0) if of_bias else None,
+            times(gradient, weight.t()) if of_inputs else None,
+            summed_products(gradient, inputs) if of_weight else None,
+            gradient.view(-1, len(weight)).sum(0) if of_bias else None,
         )
 
 
-def _times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
-
-
-def _summed_products(left: Tensor, right: Tensor) -> Tensor:
-    """`left.T @ right`. The first operand is copied to be transposed, so that is the narrower one."""
-    if left.shape[1] <= right.shape[1]:
-        return _times(left.t(), right.contiguous().t())
-    return _times(right.t(), left.t()).t().contiguous()
+def _gains(inputs: Tensor, weight: Tensor) -> bool:
+    return inputs.numel() * weight.shape[0] >= _LEAST_PRODUCTS and _onednn_is_faster()
 
 
 @cache
@@ -87,5 +96,6 @@ def _keep_freed_memory() -> None:
     """Else glibc returns each batch's tensors to the system, and the next batch faults them in page by page."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        for size in (32 << 20, 256 << 20):  # older releases refuse the second
+            libc.mallopt(_M_MMAP_THRESHOLD, size)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

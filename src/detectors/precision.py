@@ -9,6 +9,10 @@ from detectors.settings import require_choice
 _FORMATS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bf16 where the device multiplies it natively. Emulated, it is a hundred times slower than fp32."""
     if device.type == "cuda":

@@ -1,3 +1,4 @@
+import copy
 import shutil
 
 import numpy as np
@@ -6,10 +7,14 @@ import tiny
 import torch
 import transformers
 
-from detectors.encoder.config import EncoderConfig
+from detectors.encoder.config import EncoderConfig, LoraConfig
+from detectors.encoder.gpu import suit_gpu
 from detectors.encoder.module import Encoder
+from detectors.encoder.rows import folded_tables
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import is_adapter, named_weights
+from detectors.errors import InputError
+from detectors.exports.merging import merged
 from detectors.precision import Precision, fast_dtype
 from detectors.records import Record
 
@@ -119,3 +124,89 @@ def test_a_tokenizer_that_comes_as_a_sentencepiece_model_as_debertas_does(encode
     _, (window, _) = make(tmp_path)
     assert (window.ids[0], window.ids[-1]) == (1, 2)
     assert window.to_characters(window.to_tokens(np.array([[6, 11]]))).tolist() == [[6, 11]]
+
+
+def tokens_of(windows):
+    return np.unique(np.concatenate([window.ids for window in windows]))
+
+
+def descend(encoder, windows, steps=3):
+    optimizer = torch.optim.SGD(encoder.parameters(), lr=0.05)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        encoder.train()(windows).pool("mean").sin().sum().backward()
+        optimizer.step()
+    return encoder.eval()(windows).pool("mean").detach()
+
+
+@pytest.mark.parametrize("kind", ["bert", "deberta", "mistral"])
+def test_training_the_rows_in_use_is_training_the_whole_table(encoders, kind):
+    (whole, windows), (rows, _) = (make(encoders(kind), dropout=0.0) for _ in range(2))
+    whole.tune("all")
+    rows.tune("all", tokens=tokens_of(windows))
+    torch.testing.assert_close(descend(rows, windows), descend(whole, windows), atol=1e-4, rtol=1e-3)
+    ((name, table),) = folded_tables(rows.body).items()
+    torch.testing.assert_close(table, whole.tuned_weights()[name], atol=1e-4, rtol=1e-3)
+    assert name not in rows.tuned_weights()
+
+
+@pytest.mark.parametrize("part", ["lora", "top", "all"])
+def test_tuned_rows_are_stored_merged_and_kept_when_more_are_opened(encoders, part):
+    (encoder, windows), (other, _) = (make(encoders("bert"), lora=LoraConfig(embeddings=True)) for _ in range(2))
+    encoder.tune(part, 1, tokens_of(windows[1:]))
+    expected = descend(encoder, windows)
+    stored = copy.deepcopy({name: weight.detach() for name, weight in encoder.tuned_weights().items()})
+    assert stored["embeddings.word_embeddings.row_changes"].any()
+    other.load_tuned(stored)
+    assert other.identity() == encoder.identity()
+    other.tune(part, 1, np.arange(50))
+    torch.testing.assert_close(other.eval()(windows).pool("mean"), expected)
+    plain = merged(other)(torch.from_numpy(windows[0].ids)[None].long()).last_hidden_state
+    torch.testing.assert_close(plain.mean(1)[0], expected[0], atol=1e-5, rtol=1e-4)
+    stored["embeddings.word_embeddings.row_tokens"] += 10_000
+    with pytest.raises(InputError, match="row_tokens"):
+        other.load_tuned(stored)
+
+
+def test_a_fused_adapter_learns_as_pefts_does(encoders):
+    from peft.tuners import lora
+
+    results = []
+    for fused in (True, False):
+        encoder, windows = make(encoders("bert"), dropout=0.0, lora=LoraConfig(rank=2, alpha=3, dropout=0.0))
+        torch.manual_seed(0)
+        encoder.tune("lora")
+        layers = [layer for layer in encoder.modules() if isinstance(layer, lora.Linear)]
+        assert layers and all(type(layer) is not lora.Linear for layer in layers)
+        for layer in [] if fused else layers:
+            layer.__class__ = lora.Linear
+        results.append((descend(encoder, windows), encoder.tuned_weights()))
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("part", ["lora", "all"])
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_the_first_token_alone_has_the_same_state_and_gradients(tmp_path, kind, part):
+    config = transformers.AutoConfig.for_model(kind, **tiny.SIZES, vocab_size=500)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    tiny.make_tokenizer(causal=False).save_pretrained(tmp_path)
+    encoder, windows = make(tmp_path, dropout=0.0, gradient_checkpointing=True, lora=LoraConfig(dropout=0.0))
+    encoder.tune(part)
+    results = []
+    for first_only in (False, True):
+        features = encoder.train()(windows, first_only=first_only)
+        first = features.pool("first")
+        results.append((first, torch.autograd.grad(first.sin().sum(), list(encoder.tuned_weights().values()))))
+    assert features.tokens.shape[1] == 1
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+
+
+def test_the_norms_that_a_gpu_gets_compute_the_same(encoders):
+    encoder, windows = make(encoders("mistral"))
+    for weight in (weight for name, weight in encoder.loaded().named_parameters() if "norm" in name):
+        weight.uniform_(0.5, 2)
+    expected = encoder(windows).states
+    suit_gpu(encoder.body)
+    assert type(encoder.body.norm).__name__ == "FusedMistralRMSNorm"
+    torch.testing.assert_close(copy.deepcopy(encoder.body).state_dict(), encoder.body.state_dict())
+    torch.testing.assert_close(encoder(windows).states, expected)

@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.batch import Features, Window, padding_mask
+from detectors.encoder.first_token import allow_first_only, is_bert
+from detectors.encoder.gpu import suit_gpu
+from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
 from detectors.errors import InputError
@@ -31,6 +34,10 @@ class Encoder(nn.Module):
             with torch.inference_mode(False), torch.random.fork_rng([]):
                 self.body = self.source.load(self.device, self.precision.exact).eval()
             speed_up(self.body)
+            if is_bert(self.body):
+                allow_first_only(self.body)
+            if self.device.type == "cuda":
+                suit_gpu(self.body)
         return self.body
 
     def release(self) -> None:
@@ -38,14 +45,25 @@ class Encoder(nn.Module):
         if not self._tuned:
             self.body = None
 
-    def forward(self, windows: Sequence[Window], dtype: torch.dtype | None = None) -> Features:
-        """The states of the layer that is read, computed in `dtype`."""
+    def forward(
+        self, windows: Sequence[Window], dtype: torch.dtype | None = None, first_only: bool = False
+    ) -> Features:
+        """The states of the layer that is read, computed in `dtype`.
+
+        With `first_only`, the features may hold no more than `pool("first")` needs.
+        """
         dtype = dtype or self.precision.exact
         mask = padding_mask(windows)
         ids = torch.full(mask.shape, getattr(self.source.architecture, "pad_token_id", None) or 0).clamp(min=0)
         ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()
-        ids, mask = ids.to(self.device), mask.to(self.device)
         body = self.loaded()
+        # Padding is on the right, where a causal model never looks. With no mask, attention takes its quickest kernel.
+        masked = not self.source.is_causal and not mask.all()
+        ids, mask = ids.to(self.device), mask.to(self.device)
+        inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask.long() if masked else None}
+        if is_bert(body):
+            # One row of the mask stands for all, where transformers would make T of them.
+            inputs |= {"attention_mask": mask[:, None, None] if masked else None, "first_only": first_only}
         learning = torch.is_grad_enabled() and not self.frozen
         # On a CPU, fused attention's backward pass in bf16 takes longer than all the rest of a step.
         plain = learning and dtype == torch.bfloat16 and self.device.type == "cpu"
@@ -55,32 +73,43 @@ class Encoder(nn.Module):
             sdpa_kernel(SDPBackend.MATH) if plain else nullcontext(),
             torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
         ):
-            states = body(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+            states = body(**inputs).last_hidden_state
         return Features(mask, states.to(dtype))
 
     def train(self, mode: bool = True) -> "Encoder":
         """A frozen encoder has no dropout, so that it is a function of the text."""
         return super().train(mode and not self.frozen)
 
-    def tune(self, part: str, layers: int = 0) -> None:
-        """Choose what trains from now on: one of `PARTS`."""
+    def tune(self, part: str, layers: int = 0, tokens: np.ndarray | None = None) -> None:
+        """Choose what trains from now on: one of `PARTS`.
+
+        With `tokens`, the ids that occur in training, their embedding rows train too, and no others.
+        """
         self.frozen = part == "heads"
         if self.frozen and self.body is None:
             return
-        self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora)
+        rows = None if tokens is None else torch.from_numpy(tokens.astype(np.int64))
+        self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora, rows)
         if self.source.config.gradient_checkpointing and not self.frozen:
             self.body.activation_checkpointing_enable({"use_reentrant": False})
             self.body.disable_input_require_grads()  # it would send gradients through every frozen layer
 
-    def tuned_weights(self) -> dict[str, nn.Parameter]:
+    def tuned_weights(self) -> dict[str, Tensor]:
         weights = named_weights(self.body) if self._tuned else {}
-        return {name: weights[name] for name in sorted(self._tuned)}
+        tuned: dict[str, Tensor] = {name: weights[name] for name in sorted(self._tuned)}
+        for name in filter(is_rows, self._tuned):
+            tuned[name.removesuffix(CHANGES) + TOKENS] = plain_table(self.body).row_tokens
+        return tuned
 
     def load_tuned(self, state: Mapping[str, Tensor]) -> None:
         if not state:
             return
         if any(map(is_adapter, state)):
             add_adapter(self.loaded(), self.source.config.lora)
+        state = dict(state)
+        for name in [name for name in state if name.endswith(TOKENS)]:
+            changes = state.get(name.removesuffix(TOKENS) + CHANGES)
+            restore_rows(plain_table(self.loaded()), state.pop(name), changes, name)
         weights = named_weights(self.loaded())
         for name, value in state.items():
             if name not in weights or weights[name].shape != value.shape:

@@ -19,6 +19,7 @@ from torch import nn
 
 from detectors.encoder.config import EncoderConfig
 from detectors.errors import InputError
+from detectors.extras import require_extra
 from detectors.settings import require_range
 from detectors.text.windows import Windower
 
@@ -38,6 +39,8 @@ class Source:
 
     @classmethod
     def resolve(cls, config: EncoderConfig, tokenizer_folder: Path | None = None) -> Self:
+        if config.quantization:
+            require_extra("quantize", "encoder.quantization", "bitsandbytes")
         try:
             config = _pinned(config)
             options: dict[str, Any] = {"revision": config.revision, "trust_remote_code": False}
@@ -77,7 +80,9 @@ class Source:
 
     @cached_property
     def is_causal(self) -> bool:
-        return any(getattr(module, "is_causal", False) is True for module in self.skeleton().modules())
+        """Whether no token's state depends on those after it."""
+        flags = [module.is_causal is True for module in self.skeleton().modules() if hasattr(module, "is_causal")]
+        return bool(flags) and all(flags) and getattr(self.architecture, "is_causal", True) is not False
 
     @cached_property
     def windower(self) -> Windower:

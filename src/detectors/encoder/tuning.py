@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from detectors.encoder.config import LoraConfig
+from detectors.encoder.rows import is_rows, open_rows, plain_table
 from detectors.errors import InputError
 from detectors.kernels import speed_up
 from detectors.settings import suggest
@@ -34,6 +35,8 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
         return
     import peft  # slow to import, and most scoring does without it
 
+    from detectors.encoder.adapters import fuse_adapters
+
     prefix, stack = blocks(body)
     linear = {
         name: layer for name, layer in stack.named_modules(prefix=prefix) if isinstance(layer, nn.Linear | Conv1D)
@@ -52,10 +55,17 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
     )
     peft.inject_adapter_in_model(settings, body)
     speed_up(body)
+    fuse_adapters(body)
 
 
-def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig) -> set[str]:
-    """Make `part` trainable, in fp32, and freeze the rest. Returns the names that train."""
+def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig, tokens: Tensor | None = None) -> set[str]:
+    """Make `part` trainable, in fp32, and freeze the rest. Returns the names that train.
+
+    With `tokens`, their embedding rows train too, and no others.
+    """
+    table = None if tokens is None or part == "heads" else plain_table(body)
+    if tokens is not None and table is not None:
+        open_rows(table, tokens)
     if part == "lora":
         add_adapter(body, lora)
     weights = named_weights(body)
@@ -64,8 +74,10 @@ def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig) -> set[str]:
         chosen = {name for name, parameter in weights.items() if id(parameter) in top}
     else:
         chosen = {name for name in weights if part == "all" or (part == "lora" and is_adapter(name))}
+    if table is not None:
+        chosen = {name for name in weights if is_rows(name) or (name in chosen and weights[name] is not table.weight)}
     for name, parameter in weights.items():
-        if name in chosen:
+        if name in chosen or part == "all":  # FSDP wants one number format
             parameter.data = parameter.data.float()
         parameter.requires_grad_(name in chosen)
     return chosen

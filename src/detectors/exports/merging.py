@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from detectors.encoder.module import Encoder
+from detectors.encoder.rows import folded_tables
 from detectors.encoder.tuning import is_adapter, named_weights
 
 
@@ -22,7 +23,7 @@ def merged(encoder: Encoder) -> Any:
     body = encoder.loaded()
     plain = encoder.source.load(torch.device("cpu"), "auto", quantize=False)
     weights = {name: weight for name, weight in named_weights(body).items() if not is_adapter(name)}
-    state = {name: weight.detach() for name, weight in weights.items()}
+    state = {name: weight.detach() for name, weight in weights.items()} | folded_tables(body)
     for name, module in body.named_modules():
         layer = module.get_base_layer() if isinstance(module, LoraLayer) else module
         if name.endswith(".base_layer") or (key := f"{name}.weight") not in state:

@@ -3,7 +3,6 @@
 import logging
 import warnings
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from detectors.exports.card import model_card
 from detectors.exports.merging import merged
 from detectors.exports.tokenizer import portable_tokenizer
 from detectors.exports.writing import describe_bundled, write_card
+from detectors.extras import require_extra
 from detectors.files import write_json
 from detectors.heads.classifier import Classifier
 from detectors.heads.spans import SpanHead
@@ -78,8 +78,7 @@ class _Graph(nn.Module):
 
 
 def check(export: Export) -> None:
-    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise InputError("The onnx form needs an extra: pip install 'ai-text-detectors[onnx]'.")
+    require_extra("onnx", "The onnx form", "onnx", "onnxscript", "onnxruntime")
 
 
 def write(detector: Detector, folder: Path) -> float:

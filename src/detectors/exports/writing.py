@@ -12,6 +12,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from detectors.encoder.rows import folded_tables, is_rows
 from detectors.encoder.source import quiet_transformers
 from detectors.encoder.tuning import is_adapter
 from detectors.errors import InputError
@@ -70,11 +71,15 @@ def write_export(detector: Detector, target: Path, bundle: bool | None = None) -
 def fill_export(folder: Path, detector: Detector, bundle: bool | None = None) -> None:
     """Unless `bundle` says otherwise, the encoder is included where the hub cannot supply it."""
     weights, source = detector.model.trained_weights(), detector.model.encoder.source
-    retrained = {name: weight for name, weight in under("encoder.", weights).items() if not is_adapter(name)}
+    tuned = under("encoder.", weights)
+    retrained = {name: weight for name, weight in tuned.items() if not is_adapter(name) and not is_rows(name)}
     if not (bundle or (bundle is None and (source.is_local or retrained))):
         write_parts(folder, detector, describe(detector), weights)
         return
     body = source.load(torch.device("cpu"), torch.float32 if retrained else "auto", quantize=False)
+    if retrained:
+        retrained |= folded_tables(detector.model.encoder.loaded())
+        weights = {name: weight for name, weight in weights.items() if not is_rows(name)}
     body.load_state_dict(retrained, strict=False)
     save_model(body, folder / ENCODER)
     rest = {name: weight for name, weight in weights.items() if name.removeprefix("encoder.") not in retrained}

@@ -21,7 +21,7 @@ from detectors.inference.findings import Finding, find, scoring_tokens
 from detectors.inference.verdicts import judge
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.model import Model, build_heads
-from detectors.precision import Precision
+from detectors.precision import Precision, default_device
 from detectors.predictions import Prediction
 from detectors.records import Record, text_digest
 from detectors.text.batching import scoring_batches
@@ -215,6 +215,6 @@ def _one_each(values: Iterable[Any], texts: Sequence[Any], what: str) -> list[An
 
 def _device(name: str | torch.device | None) -> torch.device:
     try:
-        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+        return torch.empty(0, device=name or default_device()).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"The device '{name}' cannot be used: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,52 @@
+"""LoRA on a CPU as one product with the merged weight.
+
+peft scales the adapter's output and adds it to the layer's, forward and backward. Each of those passes goes through
+memory, and together they take a quarter of a small encoder's step.
+"""
+
+from typing import Any
+
+import torch
+from peft.tuners import lora
+from torch import Tensor, nn
+
+from detectors.kernels import FastLinear, is_cpu_fp32, summed_products, times
+
+
+def fuse_adapters(body: nn.Module) -> None:
+    for layer in body.modules():
+        if type(layer) is lora.Linear and type(layer.base_layer) in (nn.Linear, FastLinear):
+            layer.__class__ = FusedLora
+
+
+class FusedLora(lora.Linear):
+    def forward(self: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        # Under autocast peft would widen the input to fp32, only for the product to narrow it again.
+        self.cast_input_dtype_enabled = not torch.is_autocast_enabled(x.device.type)
+        base, down, up = self.base_layer, self.lora_A["default"].weight, self.lora_B["default"].weight
+        drops = self.training and isinstance(self.lora_dropout["default"], nn.Dropout)
+        # Merging costs as much as this many rows of the plain way, whatever the input.
+        few = x.numel() < 4 * len(down) * base.in_features
+        if drops or few or base.weight.requires_grad or not is_cpu_fp32(x, base.weight):
+            return super().forward(x, *args, **kwargs)
+        return _Merged.apply(x, base.weight, base.bias, down, up * self.scaling["default"])
+
+
+class _Merged(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor) -> Tensor:
+        context.save_for_backward(inputs, weight, down, up)  # not the merged weight, a second copy of the model
+        return times(inputs, weight.addmm(up, down), bias).detach()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight, down, up = context.saved_tensors
+        gradient = gradient.contiguous()
+        return (
+            times(gradient, weight.addmm(up, down).t()) if context.needs_input_grad[0] else None,
+            None,
+            None,
+            summed_products(times(gradient, up.t()), inputs),
+            summed_products(gradient, times(inputs, down)),
+        )
