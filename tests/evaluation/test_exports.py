@@ -67,7 +67,8 @@ def test_texts_seen_in_training_are_left_out(evaluate, classify_run, detect_run,
     expected = numbers(read_json(classify_run / "metrics.json"), heads)
     assert numbers(report["metrics"], heads) == pytest.approx(expected, abs=1e-4)
     assert [row["id"] for row in report["left_out"]] == [row["id"] for row in rows[:7]]
-    rival = evaluate(f"model={detect_run}", f"compare=[{classify_run}]", data, *QUICK, output="rival")
+    checkpoint = max(classify_run.glob("checkpoints/step-*"))
+    rival = evaluate(f"model={detect_run}", f"compare=[{checkpoint}]", data, *QUICK, output="rival")
     assert rival["counts"]["texts"] == len(rows) - 7
 
     report = evaluate(model, data, *QUICK, "data.leaks=keep")
@@ -99,6 +100,13 @@ def test_two_processes_write_the_report_of_one(evaluate, detect_run, classify_ru
     assert numbers(two["metrics"], heads) == pytest.approx(numbers(one["metrics"], heads), abs=1e-4)
     ours, theirs = (report["breakdown"]["standings"][1]["metrics"]["auroc"]["value"] for report in (one, two))
     assert theirs == pytest.approx(ours)
+
+
+def test_half_an_emoji_in_a_column_is_drawn(evaluate, classify_run, corpus, read_json, tmp_path):
+    rows = [row | {"data_type": row["data_type"] + "\ud83d"} for row in read_json(corpus / "classify/test.jsonl")]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    evaluate(f"model={classify_run}", f"data.path={tmp_path / 'rows.json'}", *QUICK, "map.rows=20", "map.by=[domain]")
+    assert ">news?</text>" in (tmp_path / "report/report.html").read_text()
 
 
 def test_the_published_protocol_sees_the_first_window_alone(evaluate, detect_run, corpus, read_json, tmp_path):

@@ -13,7 +13,7 @@ from detectors.corpus.rows import Rejected, Row
 from detectors.corpus.sentences import count_words, cut_near
 from detectors.data.config import DataConfig
 from detectors.data.dataset import skipped_rows
-from detectors.data.names import SPLITS, spell
+from detectors.data.names import HUMAN_LABELS, SPLITS, spell
 from detectors.data.selection import Filters as Selection
 from detectors.data.source import read_sources
 from detectors.records import Record, text_digest
@@ -55,7 +55,7 @@ def human_rows(records: Sequence[Record], config: CorpusConfig, filters: Filters
     for record in tqdm(records, desc="Filtering human texts", delay=2):
         author = record.fields.get("label") if labelled else (record.fields.get("model") or "human").casefold()
         try:
-            if author != "human":
+            if author not in HUMAN_LABELS:
                 raise Rejected("not labelled human")
             text = filters.clean(record.text[: config.max_words * _LONG_WORD], "human")
             if count_words(text) > config.max_words:

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_curve
 from detectors.evaluation.embedding_map import Colouring, EmbeddingMap
 from detectors.evaluation.systems import System
 from detectors.metrics.verdicts import reliability
-from detectors.pages.charts import MUTED, chart
+from detectors.pages.charts import MUTED, chart, drawable
 
 _LEGEND_CHARACTERS = 60
 _LINE_CHARACTERS = 74
@@ -77,7 +77,7 @@ def scatter(embedding: EmbeddingMap, colouring: Colouring) -> Markup:
 
 
 def _legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
-    labels = [_short(name) for name in names]
+    labels = [drawable(_short(name)) for name in names]
     columns = min(5, _LINE_CHARACTERS // (max(map(len, labels)) + 8))
     axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from detectors.data.names import AUTHORS, COLLABORATIONS, COLUMNS, fold, spell
+from detectors.data.names import AUTHORS, COLLABORATIONS, COLUMNS, HUMAN_LABELS, fold, spell
 from detectors.data.problems import brief
 from detectors.data.selection import shuffle_key
 from detectors.errors import InputError
@@ -17,7 +17,6 @@ from detectors.settings import suggest
 LENGTH = "words"
 CROSS = "+"
 MISSING, OTHER = "(none)", "(other)"
-HUMAN_LABELS = (AUTHORS[0], COLLABORATIONS[0])
 _MACHINE_BY_LABEL = {label: label not in HUMAN_LABELS for label in (*AUTHORS, *COLLABORATIONS)}
 
 

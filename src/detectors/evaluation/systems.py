@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from detectors.evaluation.rows import HUMAN_LABELS, LabelledRows
+from detectors.data.names import HUMAN_LABELS
+from detectors.evaluation.rows import LabelledRows
 from detectors.metrics.bootstrap import Statistic
 from detectors.metrics.classification import class_metrics
 from detectors.metrics.spans import IntervalScores, Shares, score_intervals

@@ -14,10 +14,14 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3
 MUTED = "#9aa3ad"
 
 
+def drawable(name: str) -> str:
+    """Half of an emoji, as a cut-off value may hold, would stop matplotlib."""
+    return name.encode(errors="replace").decode()
+
+
 def chart(draw: Callable[[Axes], object], width: float = 5.2, height: float = 3.8) -> Markup:
     """The SVG of what `draw` puts on one pair of axes. Sizes are in inches."""
     style = {
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
         "axes.spines.right": False,
         "axes.spines.top": False,
         "font.size": 9,
@@ -31,6 +35,8 @@ def chart(draw: Callable[[Axes], object], width: float = 5.2, height: float = 3.
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
         figure = Figure(figsize=(width, height), layout="constrained")
-        draw(figure.add_subplot())
+        axes = figure.add_subplot()
+        axes.set_prop_cycle(color=COLOURS)
+        draw(axes)
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return Markup("<svg" + svg.getvalue().partition("<svg")[2])

@@ -14,7 +14,7 @@ from detectors.corpus.quality.divergence import FEWEST_VALUES, bin_edges
 from detectors.corpus.quality.figures import GROUPINGS, Figures
 from detectors.corpus.quality.similarity import FEWEST_FOR_MAUVE
 from detectors.data.names import AUTHORS
-from detectors.pages.charts import chart
+from detectors.pages.charts import chart, drawable
 from detectors.pages.render import number, write_page
 
 REPORT = "report.html"
@@ -85,7 +85,7 @@ def _draw_histograms(sides: Mapping[str, list[float]], lang: str, axes: Axes) ->
     for label, values in sides.items():
         counts, _ = np.histogram(np.clip(values, edges[0], edges[-1]), edges)
         axes.stairs(counts / len(values), edges, linewidth=1.8, label=f"{label} ({len(values)})")
-    axes.set(title=f"Dimension: {lang}", xlabel="PHD", ylabel="Share of texts")
+    axes.set(title=f"Dimension: {drawable(lang)}", xlabel="PHD", ylabel="Share of texts")
     axes.legend()
 
 
@@ -104,7 +104,7 @@ def _draw_bars(groups: Mapping[str, Any], metrics: list[str], title: str, axes: 
     for index, key in enumerate(metrics):
         axes.barh(places + index * thickness, [group[key] for group in groups.values()], thickness, label=NAMES[key])
     axes.set_yticks(
-        places + 0.4 - thickness / 2, [f"{name[-30:]} ({group['pairs']})" for name, group in groups.items()]
+        places + 0.4 - thickness / 2, [f"{drawable(name[-30:])} ({group['pairs']})" for name, group in groups.items()]
     )
     axes.set(title=title, xlim=(0, 1))
     axes.invert_yaxis()
