@@ -42,6 +42,11 @@ def quickest(backend: Tokenizer) -> Encode:
 class _Words:
     """Remembers the tokens of each word, with the space before it. Most words of a corpus are repeats."""
 
+    _table: np.ndarray
+    """The tokens of all the words, (3, T)."""
+    _edges: np.ndarray
+    """Where each word's tokens begin in `_table`, and where the last one's end."""
+
     def __init__(self, backend: Tokenizer) -> None:
         self._backend = backend
         self._forget()
@@ -75,5 +80,5 @@ class _Words:
 
     def _forget(self) -> None:
         self._numbers: dict[str, int] = {}
-        self._table: np.ndarray = np.empty((3, 0), dtype=np.int32)
-        self._edges: np.ndarray = np.zeros(1, dtype=np.int64)
+        self._table = np.empty((3, 0), dtype=np.int32)
+        self._edges = np.zeros(1, dtype=np.int64)

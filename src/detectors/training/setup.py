@@ -60,9 +60,8 @@ class Setup:
         def has_target(window: Window) -> bool:
             return any(head.target(window, rng) is not None for head in heads)
 
-        return self.library.windows(
-            self.texts["train"], has_target, self.config.heads if _built_in(self.config) else None
-        )
+        choice = self.config.heads if _built_in(self.config) else None
+        return self.library.windows(self.texts["train"], has_target, choice)
 
     @cached_property
     def training_texts(self) -> Examples[Tokenized]:
@@ -112,16 +111,13 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     config = replace(config, heads=heads, monitor=_monitor(config, detector))
 
     human = _human_valid(detector, dataset)
-    library, inputs = (
-        Library(source.windower, dataset.weights, shelves),
-        (dataset.fingerprint, source.windower.identity),
-    )
+    library = Library(source.windower, dataset.weights, shelves)
+    inputs = dataset.fingerprint, source.windower.identity
     texts = memo.get("texts", inputs, lambda: library.tokenize(dataset.splits, dataset.fingerprint))
     attacks = config.augment.share and (config.augment, config.seed)
     train = memo.get("train", (inputs, attacks), lambda: _with_attacks(texts["train"], config, library))
-    long = memo.get(
-        "long", (inputs, [record.id for record in human]), lambda: library.tokenize({"long": long_documents(human)})
-    )
+    ids = [record.id for record in human]
+    long = memo.get("long", (inputs, ids), lambda: library.tokenize({"long": long_documents(human)}))
     _rehearse(detector, texts["valid"][:16], config.monitor)
     return Setup(config, dataset, detector, texts | {"train": train} | long, library, budgets, start, started)
 

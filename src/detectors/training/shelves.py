@@ -7,14 +7,14 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from importlib.metadata import version
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import xxhash
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 import detectors
 from detectors.files import PARTIAL_PREFIX
@@ -25,6 +25,7 @@ from detectors.training.shelf import open_shelf, write_shelf
 log = logging.getLogger(__name__)
 
 _SPARE_BYTES = 2e9  # left on the disk for checkpoints and the export
+_PATIENT_SECONDS = 2
 _UNUSED_SECONDS = 30 * 86_400
 _ALWAYS_RUN = ("records.py", "training/shelf.py", "training/shelves.py")
 _LIBRARIES = ("confusable-homoglyphs", "numpy", "openpyxl", "pyarrow", "regex", "scikit-learn", "tokenizers")
@@ -48,15 +49,15 @@ class Shelves:
             try:
                 if shelf := _reopened(path) if self._read_only else self._stored(path, make):
                     return Lazy(range(len(shelf) - 1), shelf.__getitem__)
-            except OSError as error:
+            except (OSError, NotImplementedError) as error:  # the second: a file system without locks
                 self._usable = False
-                log.warning("Rows and tokens stay in memory, as %s cannot keep them: %s.", self._folder, error.strerror)
+                log.warning("Rows and tokens stay in memory, as %s cannot keep them: %s", self._folder, error)
         return list(make())
 
     def _stored(self, path: Path, make: Make) -> Sequence[bytes] | None:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._folder.chmod(0o700)
-        with FileLock(path.with_suffix(".lock")):
+        with _locked(path):
             if shelf := _reopened(path):
                 os.utime(path)
                 return shelf
@@ -90,6 +91,15 @@ def logic(*patterns: str) -> str:
     package = Path(detectors.__file__).parent
     files = sorted({path for pattern in (*patterns, *_ALWAYS_RUN) for path in package.glob(pattern)})
     return digest([sys.version_info[:3], *map(version, _LIBRARIES), *map(Path.read_bytes, files)])
+
+
+def _locked(path: Path) -> AbstractContextManager[object]:
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        return lock.acquire(_PATIENT_SECONDS)
+    except Timeout:
+        log.info("Waiting for another process, which is preparing the %s.", path.name.partition("-")[0])
+        return lock.acquire()
 
 
 def _reopened(path: Path) -> Sequence[bytes] | None:
