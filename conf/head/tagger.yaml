@@ -9,6 +9,6 @@ input_dropout: ${preset.decoder.input_dropout}
 attention_dropout: 0.0  # fused attention on a CPU has none
 activation: gelu
 mixing: pooling
-token_scale: 0.04
+token_scale: 0.06
 sole_author: true
 token_weight: 3.0

@@ -99,7 +99,8 @@ class Model(nn.Module):
     def _features(self, windows: Sequence[Window], cached: Features | None) -> Features:
         if cached is not None:
             return cached.to(self.encoder.device)
-        return self.encoder(windows, self.encoder.precision.bulk if self.training and self.encoder.frozen else None)
+        dtype = self.encoder.precision.bulk if self.training and self.encoder.frozen else None
+        return self.encoder(windows, dtype, first_only=all(head.first_token_only for head in self.heads.values()))
 
 
 def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -40,7 +40,7 @@ def edit(path, **values):
 
 def test_a_hub_id_loads_and_its_base_stays_at_the_pinned_revision(hub, train, encoders, tmp_path):
     hub("owner/base", encoders("bert"), "a" * 40)
-    run = train("epochs=1", "encoder.name=owner/base", task="classify")
+    run = train("epochs=1", "encoder.name=owner/base", "phases=lora", task="classify")
     expected = Detector.load(run).predict(TEXT)
     assert not (run / "export" / "encoder").exists()
     hub("owner/base", encoders("deberta"), "b" * 40)

@@ -37,6 +37,8 @@ class Head(nn.Module, ABC):
     """Whether a window pieced together from two texts, with spans but no other labels, can train it."""
     needs_tokens: bool = True
     """False if `Features.pool` is all it reads, which lets the cache drop the token states."""
+    first_token_only: bool = False
+    """True if `Features.pool("first")` is all it reads, which spares most of the encoder's last layer."""
     monitor: str | None = None
     """The metric, higher being better, that picks the best epoch when this is the main head."""
     human_classes: Sequence[str] = ()

@@ -55,6 +55,7 @@ class Classifier(Head):
         self.classes = list(config.classes)
         self.human_classes, self.partial_classes = config.human, config.partial
         self.needs_tokens = config.pooling == "attention"
+        self.first_token_only = config.pooling == "first"
         self.monitor = "auroc" if config.human and len(self.classes) == 2 else "macro_f1"
         self.attention = nn.Linear(width, 1, bias=False) if self.needs_tokens else None
         self.layers = nn.Sequential(nn.Dropout(config.dropout), *_layers(config, width))

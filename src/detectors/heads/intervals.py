@@ -107,4 +107,4 @@ class Intervals(SpanHead):
             return self.detr.decode(memory, positions, mask, targets)
         ranges, priors = propose(posterior, self.config.num_queries)
         proposals = Proposals(from_ends(ranges / mask.sum(1)[:, None, None]), priors)
-        return self.detr.decode(memory, positions, mask, targets, proposals)
+        return self.detr.decode(memory.detach(), positions, mask, targets, proposals)

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
+import regex
 from scipy.ndimage import binary_propagation
 
 from detectors.heads.base import Head
@@ -13,6 +14,8 @@ from detectors.predictions import Candidate, Label, Prediction
 from detectors.records import Record, Span
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
+_LONGEST_WORD = 40
+_INSIDE_WORD = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]{2}", regex.V1)  # these have no spaces
 
 
 def judge(record: Record, finding: Finding, calibration: Calibration, main: Head) -> Prediction:
@@ -31,7 +34,7 @@ def judge(record: Record, finding: Finding, calibration: Calibration, main: Head
     elif finding.candidates is None and _is_partial(heads.get(main.name, {}), main):
         label = "mixed"  # the class says that a part is machine-written, and no head says which
     else:
-        intervals = _passages(finding, calibration, limit)
+        intervals = merged(_whole_words(record.text, *span) for span in _passages(finding, calibration, limit))
         covered = sum(len(record.text[start:end].strip()) for start, end in intervals)
         label = "ai" if covered >= _WHOLE * len(record.text.strip()) else "mixed"
     return Prediction(finding.id, score, label, intervals, heads, finding.candidates or [])
@@ -76,6 +79,18 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
     least = min(calibration.interval_threshold, near[0][2]) if near else 0.0
     return merged((start, end) for start, end, score in disjoint(near) if score >= least) or zones
+
+
+def _whole_words(text: str, start: int, end: int) -> Span:
+    """Windows and character coordinates can end inside a word."""
+
+    def edge(position: int, step: int) -> int:
+        for place in range(position, position + step * _LONGEST_WORD, step):
+            if place in (0, len(text)) or not _INSIDE_WORD.fullmatch(text, place - 1, place + 1):
+                return place
+        return position
+
+    return edge(start, -1), edge(end, 1)
 
 
 def _rescaled(probabilities: dict[str, float], main: Head, score: float) -> dict[str, float]:

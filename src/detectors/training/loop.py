@@ -108,7 +108,7 @@ class PhaseLoop:
         counts = team.sum(torch.tensor(step.counts, dtype=torch.float32, device=team.device))
         losses = torch.zeros_like(counts)
         failures: list[Exception] = []
-        with self.replicas.passes(failures):
+        with self.replicas.passes(failures), _quick_fp32():
             for batch in step.batches:
                 total, shares = self.replicas.trained(batch, counts)
                 (total * team.size).backward()  # DDP averages over the processes, and these shares must add
@@ -167,6 +167,17 @@ class PhaseLoop:
         self.saved_at = time.monotonic()
         if any(team.gather(self.stop.is_set())):
             team.agree(StoppedError(f"Stopped at step {progress.step}. Go on with the same command and resume=true."))
+
+
+@contextmanager
+def _quick_fp32() -> Iterator[None]:
+    """Let a GPU's tensor cores multiply the heads' fp32 matrices. Scoring keeps every bit."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.allow_tf32 = matmul.allow_tf32, True
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = before
 
 
 @contextmanager

@@ -64,7 +64,9 @@ class FeatureStore:
             rows = list(torch.stack([features.pool(pooling) for pooling in FIXED_POOLINGS], dim=1).cpu())
         else:
             assert features.tokens is not None
-            rows = list(features.tokens[features.mask].cpu().split([len(window) for window in windows]))
+            states = features.tokens[features.mask]
+            held = torch.empty_like(states, device="cpu", pin_memory=states.is_cuda).copy_(states)
+            rows = list(held.split([len(window) for window in windows]))
         return [(window_key(window), row) for window, row in zip(windows, rows, strict=True)]
 
     def write(self, entries: Sequence[tuple[bytes, Tensor]]) -> None:
