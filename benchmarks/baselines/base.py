@@ -76,7 +76,7 @@ class Baseline(nn.Module):
         architecture.pad_token_id = architecture.pad_token_id or 0
         options = {"config": architecture, "dtype": dtype or self.weights_dtype, "device_map": {"": self.device}}
         with quiet_transformers():
-            return auto_class.from_pretrained(config.name, revision=config.revision, **options)
+            return auto_class.from_pretrained(config.name, revision=config.revision, use_kernels=False, **options)
 
     def use(self, setting: Setting) -> None:
         if setting.checkpointing and not self.setting.checkpointing:

@@ -117,6 +117,7 @@ class Source:
                     dtype=dtype,
                     device_map={"": device},
                     trust_remote_code=False,
+                    use_kernels=False,  # on a GPU, transformers would fetch code from the hub and run it
                     output_loading_info=True,
                     **options,
                 )

@@ -60,7 +60,9 @@ class LocalGenerator:
                 deliver(request, Reply(fault="prompt longer than the model's window"))
         # Loaded for one round, so that several generators never share the memory.
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        model: Any = AutoModelForCausalLM.from_pretrained(self.config.model, dtype=fast_dtype(device))
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            self.config.model, dtype=fast_dtype(device), use_kernels=False
+        )
         model.to(device)
         if device.type == "cpu" and model.config._attn_implementation == "sdpa":
             model.set_attn_implementation(_FP32_ATTENTION)

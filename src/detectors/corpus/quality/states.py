@@ -31,7 +31,9 @@ def reduce_states(
         return {}
     device = best_device()
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    model = AutoModel.from_pretrained(name, dtype=Precision.choose(precision, device).bulk).to(device)
+    model = AutoModel.from_pretrained(name, dtype=Precision.choose(precision, device).bulk, use_kernels=False).to(
+        device
+    )
     lines = [text.replace("\n", " ") for text in distinct]
     tokens = tokenizer(lines, truncation=True, max_length=MAX_TOKENS, split_special_tokens=True).input_ids
     results = {}
