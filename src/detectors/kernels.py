@@ -19,6 +19,7 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "24")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "24")
 
 _LEAST_PRODUCTS = 4_000_000  # below this, making a kernel costs more than it saves
+_USUAL_ROWS = 2048
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -42,6 +43,19 @@ def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not _gains(inputs, weight):
         return functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
+def packed(weight: Tensor) -> Tensor:
+    """A linear layer's weight for `packed_times`. oneDNN would otherwise rearrange it at every call."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if _onednn_is_faster() else weight
+
+
+def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
+    if weight.is_mkldnn:
+        after = ("gelu", [], "none") if gelu else ("none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, *after)
+    output = functional.linear(inputs, weight, bias)
+    return functional.gelu(output) if gelu else output
 
 
 def summed_products(left: Tensor, right: Tensor) -> Tensor:

@@ -210,3 +210,20 @@ def test_the_norms_that_a_gpu_gets_compute_the_same(encoders):
     assert type(encoder.body.norm).__name__ == "FusedMistralRMSNorm"
     torch.testing.assert_close(copy.deepcopy(encoder.body).state_dict(), encoder.body.state_dict())
     torch.testing.assert_close(encoder(windows).states, expected)
+
+
+@pytest.mark.parametrize("onednn", [False, torch.backends.mkldnn.is_available()])
+@pytest.mark.parametrize("kind", ["bert", "deberta", "mistral"])
+def test_a_settled_encoder_gives_the_same_states_and_follows_new_weights(encoders, monkeypatch, kind, onednn):
+    monkeypatch.setattr("detectors.kernels._onednn_is_faster", lambda: onednn)
+    encoder, windows = make(encoders(kind))
+    encoder.tune("lora")
+    first = descend(encoder, windows, 1), copy.deepcopy(encoder.tuned_weights())
+    second = descend(encoder, windows, 1)
+    encoder.settle()
+    with torch.no_grad():
+        for scorer in (encoder, copy.deepcopy(encoder)):
+            torch.testing.assert_close(scorer(windows).pool("mean"), second, atol=1e-5, rtol=1e-4)
+        encoder.load_tuned(first[1])
+        torch.testing.assert_close(encoder(windows).pool("mean"), first[0])
+    assert not torch.allclose(first[0], second, atol=1e-4)

@@ -1,6 +1,7 @@
 """`detectors predict`: score texts with an export."""
 
 import argparse
+import gc
 import logging
 import os
 import re
@@ -24,6 +25,7 @@ examples:
 
 After a kill, the same command goes on where it stopped. The exit status is 1 if a row could not be scored.
 """
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _SETTING = re.compile(r"[+~]*data(\.\S+?)?=")
 _COLOURS = {"human": "green", "ai": "red", "mixed": "yellow", "uncertain": "blue", "error": "magenta"}
 
@@ -34,6 +36,8 @@ def main(argv: list[str]) -> int:
     config = data_config([argument for argument in arguments.inputs if _SETTING.match(argument)])
     named = [argument for argument in arguments.inputs if not _SETTING.match(argument)]
 
+    # Loading makes a million objects that all stay, and looking through them for garbage is a quarter of start-up.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from detectors.predict.inputs import opened
 
     with opened(named, arguments.text, arguments.stdin, config) as inputs:

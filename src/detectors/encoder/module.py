@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from detectors.batch import Features, Window, padding_mask
 from detectors.encoder.first_token import allow_first_only, is_bert
 from detectors.encoder.gpu import suit_gpu
+from detectors.encoder.packing import pack, unpack
 from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
@@ -39,6 +40,10 @@ class Encoder(nn.Module):
             if self.device.type == "cuda":
                 suit_gpu(self.body)
         return self.body
+
+    def settle(self) -> None:
+        """Load the weights, and make scoring quicker until they next change."""
+        pack(self.loaded())
 
     def release(self) -> None:
         """Free the weights, if they can be loaded again."""
@@ -88,11 +93,13 @@ class Encoder(nn.Module):
         self.frozen = part == "heads"
         if self.frozen and self.body is None:
             return
+        unpack(self.loaded())
         rows = None if tokens is None else torch.from_numpy(tokens.astype(np.int64))
         self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora, rows)
         if self.source.config.gradient_checkpointing and not self.frozen:
             self.body.activation_checkpointing_enable({"use_reentrant": False})
             self.body.disable_input_require_grads()  # it would send gradients through every frozen layer
+        self.train(self.training)
 
     def tuned_weights(self) -> dict[str, Tensor]:
         weights = named_weights(self.body) if self._tuned else {}
@@ -104,6 +111,7 @@ class Encoder(nn.Module):
     def load_tuned(self, state: Mapping[str, Tensor]) -> None:
         if not state:
             return
+        unpack(self.loaded())
         if any(map(is_adapter, state)):
             add_adapter(self.loaded(), self.source.config.lora)
         state = dict(state)

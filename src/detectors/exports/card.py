@@ -1,8 +1,7 @@
 """The model card that goes with an export."""
 
 import math
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -10,6 +9,7 @@ import yaml
 from detectors.data.config import MAX_CHARACTERS
 from detectors.inference.calibration import Calibration, Threshold
 from detectors.inference.export import Manifest
+from detectors.pages.markdown import literal, table
 
 THRESHOLD_FREE_METRICS = {
     "auroc": "AUROC",
@@ -30,7 +30,7 @@ _METRICS = {
     "char_f1": "F1 over characters",
 }
 _USAGE = """```python
-from detectors import Detector  # pip install ai-text-detectors
+from detectors import Detector
 
 Detector.load("THIS_FOLDER_OR_HUB_ID").predict(["some text"])
 ```
@@ -68,11 +68,6 @@ def model_card(manifest: Manifest, calibration: Calibration, usage: str = _USAGE
     return "\n\n".join([_metadata(manifest), "# Detector of machine-written text", opening, *body]) + "\n"
 
 
-def literal(value: object) -> str:
-    """A name from the user's data, which must not become markup."""
-    return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", " ".join(str(value).split()))
-
-
 def _metadata(manifest: Manifest) -> str:
     values: dict[str, Any] = {"pipeline_tag": "text-classification", "tags": ["ai-text-detection"]}
     if manifest.encoder.revision:
@@ -92,7 +87,7 @@ def _model(manifest: Manifest) -> Iterator[str]:
         f"their own licence. The head {literal(manifest.main)} gives the score."
     )
     rows = [(name, head["kind"], ", ".join(head.get("classes", ()))) for name, head in manifest.heads.items()]
-    yield _table(("head", "kind", "classes"), rows)
+    yield table(("head", "kind", "classes"), rows)
 
 
 def _false_positives(provenance: dict[str, Any], calibration: Calibration) -> Iterator[str]:
@@ -113,7 +108,7 @@ def _false_positives(provenance: dict[str, Any], calibration: Calibration) -> It
         return name, f"{threshold.human_texts:,}", f"{score:.6g}", _rounded_up(threshold.false_positive_bound)
 
     groups = [row(f"{calibration.group_column} = {name}", one) for name, one in calibration.groups.items()]
-    yield _table(("texts", "human texts", "flagged above", "bound"), [row("all", calibration.overall), *groups])
+    yield table(("texts", "human texts", "flagged above", "bound"), [row("all", calibration.overall), *groups])
     if groups:
         yield "A text of no listed group gets the highest of these thresholds."
 
@@ -150,7 +145,7 @@ def _scores(manifest: Manifest) -> Iterator[str]:
     yield f"On the {literal(split)} split{caveat}."
     if "calibrated_on" in manifest.provenance:
         yield "They were measured before the threshold was refitted; those that depend on it are left out."
-    yield _table(("of", "measure", "value"), rows)
+    yield table(("of", "measure", "value"), rows)
 
 
 def _limits(manifest: Manifest, calibration: Calibration) -> Iterator[str]:
@@ -168,11 +163,6 @@ def _limits(manifest: Manifest, calibration: Calibration) -> Iterator[str]:
     )
     if not manifest.encoder.undisguise:
         yield "Invisible characters and look-alike letters reach the encoder as they are, and can change a verdict."
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([literal(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _rounded_up(bound: float) -> str:

@@ -25,6 +25,8 @@ from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.records import Record
 
+log = logging.getLogger(__name__)
+
 GRAPH = "model.onnx"
 _INPUTS = ("input_ids", "attention_mask")
 _USAGE = """```python
@@ -94,6 +96,7 @@ def write(detector: Detector, folder: Path) -> float:
     example = (ids, torch.ones_like(ids))
     axes = {0: "windows", 1: "tokens"}
     folder.mkdir()
+    log.info("Tracing the model, which can take minutes for a large encoder.")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         names = list(graph(*example))

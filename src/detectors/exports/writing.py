@@ -90,8 +90,14 @@ def write_parts(folder: Path, detector: Detector, manifest: Manifest, weights: M
     """All of an export but the encoder's own folder."""
     write_weights(folder, manifest, {name: weight for name, weight in weights.items() if name != "log_variances"})
     detector.model.encoder.source.tokenizer.save_pretrained(folder / TOKENIZER)
-    safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
+    write_seen(folder, detector)
     write_card(folder, model_card(manifest, detector.calibration))
+
+
+def write_seen(folder: Path, detector: Detector) -> None:
+    safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
+    # It tells whoever holds a text that the model was trained on it, so `hf upload` and git are to leave it out.
+    (folder / ".gitignore").write_text(f"{SEEN}\n", encoding="utf-8")
 
 
 def write_card(folder: Path, card: str) -> None:

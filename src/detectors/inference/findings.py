@@ -45,7 +45,8 @@ def find(
     advance: Callable[[int], object] | None = None,
 ) -> list[Finding]:
     """One finding a text, in order. `advance` is told of each batch's tokens."""
-    model.eval()
+    if model.training:  # visiting every module would be a tenth of a short text's time
+        model.eval()
     by_text = [model.encoder.source.windower.cut(text) for text in texts]
     windows = [window for group in by_text for window in group]
     readings: dict[Window, dict[str, Reading]] = {}
