@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from detectors.errors import InputError
-from detectors.precision import Precision
+from detectors.precision import Precision, default_device
 from detectors.text.cleaning import clean
 
 WINDOW_TOKENS = 512
@@ -14,7 +13,7 @@ WINDOW_TOKENS = 512
 
 def load_language_model(name: str, masked: bool = False) -> tuple[Any, Any]:
     """The tokenizer and the model, on the GPU if there is one."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = default_device()
     try:
         generative = (
             AutoModelForSeq2SeqLM if AutoConfig.from_pretrained(name).is_encoder_decoder else AutoModelForCausalLM

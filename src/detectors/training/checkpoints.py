@@ -6,16 +6,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
 from detectors.errors import InputError
-from detectors.exports.writing import describe, write_weights
+from detectors.exports.writing import describe, write_seen, write_weights
 from detectors.files import PARTIAL_PREFIX, atomic, remove, write_json
 from detectors.inference.detector import Detector
-from detectors.inference.export import SEEN, Export
+from detectors.inference.export import Export
 from detectors.settings import strict
 
 _PROGRESS = "progress.json"
@@ -65,7 +64,7 @@ class Checkpoints:
                 if not all(weight.isfinite().all() for weight in weights.values()):
                     raise InputError(f"The weights are not finite after step {progress.step}. Lower the rates.")
                 write_weights(folder, describe(detector), weights)
-                safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
+                write_seen(folder, detector)
                 if not progress.finished:
                     with (folder / _OPTIMIZER).open("wb") as file:
                         torch.save(optimizer_state, file)

@@ -18,7 +18,7 @@ from detectors.corpus.config import GeneratorConfig
 from detectors.corpus.generators.base import TOKEN_LIMIT, Deliver, Reply, Request
 from detectors.corpus.sentences import sentence_ends
 from detectors.errors import InputError
-from detectors.precision import fast_dtype
+from detectors.precision import default_device, fast_dtype
 
 _FP32_ATTENTION = "sdpa_in_fp32"
 
@@ -59,7 +59,7 @@ class LocalGenerator:
             else:
                 deliver(request, Reply(fault="prompt longer than the model's window"))
         # Loaded for one round, so that several generators never share the memory.
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = default_device()
         model: Any = AutoModelForCausalLM.from_pretrained(
             self.config.model, dtype=fast_dtype(device), use_kernels=False
         )

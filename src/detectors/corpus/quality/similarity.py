@@ -11,8 +11,8 @@ from rapidfuzz.distance import Levenshtein
 from tqdm.auto import tqdm
 
 from detectors.corpus.language import identify
-from detectors.corpus.quality.states import best_device
 from detectors.corpus.sentences import sentence_spans
+from detectors.precision import default_device
 
 FEWEST_FOR_MAUVE = 50
 _PAIRS_AT_ONCE = 64
@@ -51,7 +51,7 @@ def bertscores(pairs: Sequence[tuple[str, str]], model: str, layer: int) -> list
     """F1 of each (human, machine) pair, without idf or rescaling."""
     from bert_score import BERTScorer  # It imports pyplot, which takes seconds.
 
-    scorer = BERTScorer(model_type=model, num_layers=layer, device=str(best_device()), use_fast_tokenizer=True)
+    scorer = BERTScorer(model_type=model, num_layers=layer, device=str(default_device()), use_fast_tokenizer=True)
     scores: list[float] = []
     # The library keeps the states of every text that it is given.
     for start in tqdm(range(0, len(pairs), _PAIRS_AT_ONCE), desc="BERTScore", unit=" batches"):

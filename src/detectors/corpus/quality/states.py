@@ -9,17 +9,13 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 from transformers import AutoModel, AutoTokenizer
 
-from detectors.precision import Precision
+from detectors.precision import Precision, default_device
 from detectors.text.batching import scoring_batches
 
 MAX_TOKENS = 512
 _BATCH_TOKENS = 2048
 
 Result = TypeVar("Result")
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @torch.inference_mode()
@@ -29,11 +25,10 @@ def reduce_states(
     """For each text, `reduce` of it and its T x D states, special tokens included. The states are not kept."""
     if not (distinct := list(dict.fromkeys(texts))):
         return {}
-    device = best_device()
+    device = default_device()
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    model = AutoModel.from_pretrained(name, dtype=Precision.choose(precision, device).bulk, use_kernels=False).to(
-        device
-    )
+    dtype = Precision.choose(precision, device).bulk
+    model = AutoModel.from_pretrained(name, dtype=dtype, use_kernels=False).to(device)
     lines = [text.replace("\n", " ") for text in distinct]
     tokens = tokenizer(lines, truncation=True, max_length=MAX_TOKENS, split_special_tokens=True).input_ids
     results = {}
