@@ -19,6 +19,7 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "24")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "24")
 
 _LEAST_PRODUCTS = 4_000_000  # below this, making a kernel costs more than it saves
+_LONG_TOKENS = 224  # from here on, a call for each attention head beats torch's one call through MKL
 _USUAL_ROWS = 2048
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -42,7 +43,7 @@ def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer's output in fp32, with no gradient."""
     if not _gains(inputs, weight):
         return functional.linear(inputs, weight, bias)
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+    return _onednn(inputs, weight, bias)
 
 
 def packed(weight: Tensor) -> Tensor:
@@ -52,8 +53,7 @@ def packed(weight: Tensor) -> Tensor:
 
 def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
     if weight.is_mkldnn:
-        after = ("gelu", [], "none") if gelu else ("none", [], "")
-        return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, *after)
+        return _onednn(inputs, weight, bias, gelu)
     output = functional.linear(inputs, weight, bias)
     return functional.gelu(output) if gelu else output
 
@@ -65,6 +65,23 @@ def summed_products(left: Tensor, right: Tensor) -> Tensor:
     if left.shape[1] <= right.shape[1]:
         return times(left.t(), right.t())
     return times(right.t(), left.t()).t().contiguous()
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+    """Attention over (B, H, T, d). `mask` (B, 1, 1, T) is false at the padding on the right."""
+    rows, heads, length, width = query.shape
+    scoring = not dropout and not torch.is_grad_enabled() and is_cpu_fp32(query, key)
+    if not (scoring and length >= _LONG_TOKENS and _onednn_is_faster()):
+        return functional.scaled_dot_product_attention(query, key, value, mask, dropout)
+    mixed = query.new_zeros(rows, length, heads, width).transpose(1, 2)
+    for row, size in enumerate([length] * rows if mask is None else mask.flatten(1).sum(1).tolist()):
+        queries, keys, values = (
+            part.contiguous()
+            for part in (query[row, :, :size] * width**-0.5, key[row, :, :size], value[row, :, :size].mT)
+        )
+        for output, asking, offered, held in zip(mixed[row, :, :size], queries, keys, values, strict=True):
+            output.copy_(_onednn(_onednn(asking, offered).softmax(-1), held))
+    return mixed
 
 
 class FastLinear(nn.Linear):
@@ -92,6 +109,11 @@ class _Product(torch.autograd.Function):
             summed_products(gradient, inputs) if of_weight else None,
             gradient.view(-1, len(weight)).sum(0) if of_bias else None,
         )
+
+
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    after = ("gelu", [], "none") if gelu else ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, *after)
 
 
 def _gains(inputs: Tensor, weight: Tensor) -> bool:

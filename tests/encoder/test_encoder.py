@@ -227,3 +227,10 @@ def test_a_settled_encoder_gives_the_same_states_and_follows_new_weights(encoder
         encoder.load_tuned(first[1])
         torch.testing.assert_close(encoder(windows).pool("mean"), first[0])
     assert not torch.allclose(first[0], second, atol=1e-4)
+
+
+def test_loading_fetches_no_kernels_from_the_hub(encoders, monkeypatch):
+    asked = []
+    monkeypatch.setattr(transformers.PreTrainedModel, "set_use_kernels", lambda model, use, *_, **__: asked.append(use))
+    make(encoders("mistral"))[0].loaded()
+    assert asked == [False]

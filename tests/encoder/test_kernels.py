@@ -54,3 +54,16 @@ def test_autocast_and_export_see_a_plain_layer(pair):
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(fast(values), plain(values), atol=0, rtol=0)
     assert "mkldnn" not in str(torch.export.export(fast, (values,)).graph)
+
+
+@pytest.mark.parametrize("lengths", [None, [230, 229, 1]])
+def test_attention_over_long_texts_is_that_of_torch(monkeypatch, lengths):
+    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: True)
+    query, key, value = torch.randn(3, 3, 230, 2, 8, generator=torch.Generator().manual_seed(0)).transpose(2, 3)
+    real = torch.arange(230) < torch.tensor(lengths or [230] * 3)[:, None]
+    mask = real[:, None, None] if lengths else None
+    expected = nn.functional.scaled_dot_product_attention(query, key, value, mask)
+    monkeypatch.delattr(nn.functional, "scaled_dot_product_attention")
+    with torch.no_grad():
+        found = kernels.attend(query, key, value, mask, 0.0)
+    torch.testing.assert_close(found.transpose(1, 2)[real], expected.transpose(1, 2)[real])

@@ -106,11 +106,9 @@ def test_every_form_of_a_classifier_agrees_with_its_run(train, shipped, encoder,
     assert not (adapter / "encoder").exists()
     apart = [name for name in safetensors.torch.load_file(standalone / "weights.safetensors") if "encoder." in name]
     assert bool(apart) == ("encoder.quantization=4bit" in extra)
-    assert {path.suffix for form in (adapter, standalone, stock) for path in form.rglob("*.*")} == {
-        ".json",
-        ".safetensors",
-        ".md",
-    }
+    kinds = {path.suffix or path.name for form in (adapter, standalone, stock) for path in form.rglob("*.*")}
+    assert kinds == {".json", ".safetensors", ".md", ".gitignore"}
+    assert (standalone / ".gitignore").read_text().split() == ["seen.safetensors"]
 
 
 @pytest.mark.slow
@@ -172,6 +170,17 @@ def test_a_checkpoint_is_calibrated_as_its_run_would(classify_run, tmp_path, rea
     assert own.seen.tolist() == expected.seen.tolist()
     rows = read_json(classify_run / "predictions.jsonl")
     assert_reproduces(tmp_path / "out", [texts[row["id"]] for row in rows], rows)
+
+
+def test_a_checkpoint_holds_only_the_rows_in_use_and_takes_every_form(train, tmp_path, read_json, texts):
+    run = train(*TUNED, "phases=full", task="classify")
+    best = run / "checkpoints" / read_json(run / "metrics.json")["run"]["best_checkpoint"]
+    stored = [name for name in safetensors.torch.load_file(best / "weights.safetensors") if "word_embeddings" in name]
+    assert {name.rpartition(".")[2] for name in stored} == {"row_changes", "row_tokens"}
+    rows = read_json(run / "predictions.jsonl")
+    for folder in (run / "export", *(export(best, form, tmp_path / form) for form in ("adapter", "standalone"))):
+        assert_reproduces(folder, [texts[row["id"]] for row in rows], rows)
+    export(best, "transformers", tmp_path / "stock")  # which is refused unless it agrees
 
 
 def test_a_checkpoint_is_not_calibrated_on_other_data(classify_run, corpus, tmp_path, capsys):

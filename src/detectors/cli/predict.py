@@ -59,6 +59,7 @@ def main(argv: list[str]) -> int:
             # The reader, such as `head`, has had enough. Python would complain again as it flushes on exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
+    gc.freeze()  # else Python looks through them all once more as it exits
     summary = ", ".join(f"{counts[label]:,} {label}" for label in _COLOURS if counts[label])
     where = f" on {team.size} processes" * (team.size > 1) + f" into {output}" * bool(output)
     log.info("Scored%s: %s. %s", where, summary, error_rate(job.calibration))

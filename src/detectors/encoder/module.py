@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.batch import Features, Window, padding_mask
-from detectors.encoder.first_token import allow_first_only, is_bert
+from detectors.encoder.bert import is_bert, replace_attention
 from detectors.encoder.gpu import suit_gpu
 from detectors.encoder.packing import pack, unpack
 from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
@@ -36,7 +36,7 @@ class Encoder(nn.Module):
                 self.body = self.source.load(self.device, self.precision.exact).eval()
             speed_up(self.body)
             if is_bert(self.body):
-                allow_first_only(self.body)
+                replace_attention(self.body)
             if self.device.type == "cuda":
                 suit_gpu(self.body)
         return self.body

@@ -1,6 +1,6 @@
 """Running the model over texts: everything about a text that comes before calibration."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,8 @@ from detectors.predictions import Candidate
 from detectors.records import Span
 from detectors.text.batching import scoring_batches
 from detectors.text.windows import Tokenized
+
+_PASS_TOKENS = 96  # a CPU encodes about so many tokens in the time that a pass takes whatever its size
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,11 @@ def find(
     by_text = [model.encoder.source.windower.cut(text) for text in texts]
     windows = [window for group in by_text for window in group]
     readings: dict[Window, dict[str, Reading]] = {}
-    for indices in scoring_batches([len(window) for window in windows], scoring_tokens(model)):
+    lengths = [len(window) for window in windows]
+    plan = scoring_batches(lengths, scoring_tokens(model))
+    if cached is None and model.encoder.device.type == "cpu":
+        plan = [part for indices in plan for part in _with_little_padding(indices, lengths)]
+    for indices in plan:
         batch = [windows[index] for index in indices]
         readings.update(zip(batch, model.read(batch, cached(batch) if cached else None), strict=True))
         if advance:
@@ -59,6 +65,17 @@ def find(
         _join(text, [window.zone for window in group], [readings[window] for window in group], main)
         for text, group in zip(texts, by_text, strict=True)
     ]
+
+
+def _with_little_padding(indices: list[int], lengths: Sequence[int]) -> Iterator[list[int]]:
+    """Cut a batch, which runs from long to short, wherever its padding would cost more than another pass."""
+    start = padding = 0
+    for place, index in enumerate(indices):
+        padding += lengths[indices[start]] - lengths[index]
+        if padding > _PASS_TOKENS:
+            yield indices[start:place]
+            start, padding = place, 0
+    yield indices[start:]
 
 
 def _join(text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str) -> Finding:
