@@ -112,8 +112,8 @@ class _Product(torch.autograd.Function):
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
-    after = ("gelu", [], "none") if gelu else ("none", [], "")
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, *after)
+    activation, approximation = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], approximation)
 
 
 def _gains(inputs: Tensor, weight: Tensor) -> bool:

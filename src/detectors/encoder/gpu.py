@@ -16,8 +16,9 @@ def suit_gpu(body: nn.Module) -> None:
     # process, so that gradient checkpointing's second pass takes the same kernel as the first.
     torch.backends.cuda.enable_cudnn_sdp(False)
     for module in body.modules():
-        if type(module).__name__ in _PLAIN_NORMS:
-            module.__class__ = _fused(type(module))
+        kind: type = type(module)
+        if kind.__name__ in _PLAIN_NORMS:
+            module.__class__ = _fused(kind)
 
 
 @functools.cache
