@@ -28,7 +28,7 @@ SETTINGS = {
     # The published decoder, losses and schedule, on our cache and batches.
     "published": [
         f"head@{HEAD}=published_intervals",
-        *(f"phases.0.{value}" for value in ("epochs=24", "patience=null", "splice=0", "average=0", "eps=1e-8")),
+        *(f"phases.0.{value}" for value in ("epochs=24", "patience=null", "average=0", "eps=1e-8")),
         *(f"phases.0.{value}" for value in ("weight_decay=1e-4", "final_lr_share=0.5", "lr=2e-4")),
     ],
     "our-size": [f"{HEAD}.{size}=${{preset.decoder.{size}}}" for size in SIZES],
@@ -38,9 +38,7 @@ SETTINGS = {
     ],
     "no-pooling": [f"{HEAD}.mixing=attention"],
     "no-sole-author": [f"{HEAD}.sole_author=false"],
-    "no-token-loss": [f"{HEAD}.token_weight=0"],
     "no-damping": [f"{HEAD}.token_scale=1"],
-    "no-splices": ["phases.0.splice=0"],
     "no-average": ["phases.0.average=0"],
 }
 SLICES = {

@@ -8,11 +8,10 @@ from benchmarks.speed.contest import Sample, tune, typical
 from benchmarks.speed.harness import Bench, Row
 
 HEADS = {
-    "our default head, with its tagger and splices": [],
+    "our default head, with its tagger": [],
     "the same head on both sides": [
         "heads.intervals.tagger_weight=0",
         "heads.intervals.mixing=attention",
-        "phases.0.splice=0",
     ],
 }
 

@@ -55,7 +55,7 @@ class Ours:
             begin_phase(setup, team(), index)
         loop = PhaseLoop(setup, team(), Progress(phase=index), None, None, None, None)
         plan = spread(loop.feed.plan(0), steps, lambda step: loop.feed.rows.lengths[step[0]])
-        drawn = list(loop.feed.steps(plan, 0, 0))
+        drawn = list(loop.feed.steps(plan, 0))
         texts = self.batches(setup.texts["valid"], batches, lambda text: len(text.ids) + 2)
         scored = [window for text in texts for window in self.model.encoder.source.windower.cut(text)]
         stages, filled = {}, None

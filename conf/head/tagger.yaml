@@ -11,4 +11,3 @@ activation: gelu
 mixing: pooling
 token_scale: 0.06
 sole_author: true
-token_weight: 3.0

@@ -9,4 +9,3 @@ phases:
     warmup_steps: ${preset.frozen.warmup_steps}
     patience: 6
     average: 0.995
-    splice: 0.5

@@ -4,6 +4,7 @@ encoder:
 phases:
   - train: all
     epochs: ${preset.tuned.epochs}
+    min_steps: 150
     batch_tokens: ${preset.tuned.batch_tokens}
     lr: ${preset.tuned.lr}
     encoder_lr: ${preset.tuned.full_lr}

@@ -5,6 +5,7 @@ phases:
   - train: top
     layers: ${preset.tuned.top_layers}
     epochs: ${preset.tuned.epochs}
+    min_steps: 150
     batch_tokens: ${preset.tuned.batch_tokens}
     lr: ${preset.tuned.lr}
     encoder_lr: ${preset.tuned.full_lr}

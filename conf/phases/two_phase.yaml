@@ -10,6 +10,7 @@ phases:
     schedule: linear
   - train: all
     epochs: ${preset.tuned.epochs}
+    min_steps: 150
     batch_tokens: ${preset.tuned.batch_tokens}
     lr: ${preset.tuned.lr}
     encoder_lr: ${preset.tuned.full_lr}

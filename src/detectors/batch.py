@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from detectors.predictions import Candidate
 from detectors.records import Record, Span
@@ -89,12 +89,6 @@ class Features:
         if len(rows) == len(self.mask):
             return self
         return self._map(lambda part: part[list(rows)])
-
-    def rearranged(self, layout: Tensor) -> "Features":
-        """Rows made of these tokens. `layout` (B', T') numbers them row by row, padding included, and is -1 at its own."""
-        assert self.tokens is not None
-        layout = layout.to(self.mask.device, non_blocking=True)
-        return Features(layout >= 0, nn.functional.embedding(layout.clamp(min=0), self.tokens.flatten(0, 1)))
 
     def to(self, device: torch.device) -> "Features":
         return self._map(lambda part: part.to(device, non_blocking=True))

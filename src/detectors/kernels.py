@@ -25,8 +25,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def speed_up(model: nn.Module) -> None:
-    """Switch the model's plain linear layers to oneDNN, where that gains. Their weights and names stay as they are."""
+    """Give plain linear and dropout layers quicker kernels, where that gains. Weights and names stay as they are."""
     for layer in model.modules():
+        if type(layer) is nn.Dropout:
+            layer.__class__ = FastDropout
         if type(layer) is nn.Linear and layer.weight.is_cpu:
             _keep_freed_memory()
             if _onednn_is_faster():
@@ -37,6 +39,12 @@ def is_cpu_fp32(inputs: Tensor, weight: Tensor) -> bool:
     """Whether a product of these is computed here and now in fp32, and not traced for an export."""
     plain = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32
     return plain and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not (is_cpu_fp32(inputs, weight) and _gains(inputs, weight)):
+        return functional.linear(inputs, weight, bias)
+    return (_Product.apply if torch.is_grad_enabled() else times)(inputs, weight, bias)
 
 
 def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -86,10 +94,18 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
 
 class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        if not (is_cpu_fp32(input, weight) and _gains(input, weight)):
-            return functional.linear(input, weight, self.bias)
-        return (_Product.apply if torch.is_grad_enabled() else times)(input, weight, self.bias)
+        return linear(input, self.weight, self.bias)
+
+
+class FastDropout(nn.Dropout):
+    """Four draws from each random number, where torch spends one on each."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and 0 < self.p < 1 and input.is_cpu and input.dtype == torch.float32):
+            return super().forward(input)
+        draws = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: input.numel()].view(input.shape).to(input.dtype).ge_(self.p * 2**16 - 2**15)
+        return input * kept.div_(1 - self.p)
 
 
 class _Product(torch.autograd.Function):

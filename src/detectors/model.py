@@ -20,11 +20,9 @@ _ENCODER = "encoder."
 class Batch:
     windows: Sequence[Window]
     targets: Mapping[str, Sequence[Any]]
-    """For each head, a target or None for each row."""
+    """For each head, a target or None for each window."""
     features: Features | None = None
     """From the cache. Without them the encoder runs."""
-    layout: Tensor | None = None
-    """For `Features.rearranged`, where some rows are splices. Else the rows are the windows."""
 
 
 def build_heads(configs: Mapping[str, Mapping[str, Any]], width: int) -> dict[str, Head]:
@@ -52,8 +50,6 @@ class Model(nn.Module):
         batches then add up to the same loss however its rows were divided.
         """
         features = self._features(batch.windows, batch.features)
-        if batch.layout is not None:
-            features = features.rearranged(batch.layout)
         sums, seen = [], []
         for name, head in self.heads.items():
             rows = [row for row, target in enumerate(batch.targets[name]) if target is not None]

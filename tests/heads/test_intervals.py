@@ -7,6 +7,7 @@ import torch
 from detectors.batch import Features, Window
 from detectors.detr.pooling import Surroundings
 from detectors.inference.verdicts import disjoint
+from detectors.kernels import FastDropout
 from detectors.model import build_heads
 from detectors.records import Record
 
@@ -40,3 +41,11 @@ def test_a_window_with_more_intervals_than_queries_loses_none(kind, runs, monkey
         (reading,) = head.eval().decode(head(Features(machine[None] | True, torch.randn(1, tokens + 2, 8))), [window])
     sure = sorted((found for found in reading.candidates if found[2] > 0.5), key=lambda found: -found[2])
     assert [found[:2] for found in disjoint(sure)] == [(20 * run + 10, 20 * run + 19) for run in range(runs)]
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_quick_dropout_drops_its_share_at_each_place_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = FastDropout(rate)(torch.ones(20_001, 4))
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.015)
+    assert float(dropped.mean()) == pytest.approx(1, abs=0.015)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from detectors.detr.config import ContextConfig
 from detectors.detr.layers import FeedForward
+from detectors.kernels import linear
 
 _SHORTEST, _LONGEST = 2.5, 160.0  # tokens, over which a neighbour's weight falls to 1/e
 _FAINTEST = -40.0  # smaller weights would be subnormal numbers, which are slow
@@ -23,18 +24,19 @@ class Surroundings:
         self.mask = mask
         position = torch.arange(mask.shape[1], device=mask.device)
         rates = torch.linspace(-math.log(_SHORTEST), -math.log(_LONGEST), reaches, device=mask.device).exp()
-        distance = position[:, None] - position
-        decay = (-rates[:, None] * position).clamp(min=_FAINTEST).exp()
-        leftward = decay[:, distance.abs()] * (distance >= 0)
+        distance = (position[:, None] - position).float()
+        leftward = (-rates[:, None, None] * distance).clamp(_FAINTEST, 0).exp() * (distance >= 0)
         self._weights = torch.cat([leftward, leftward.transpose(1, 2)], dim=1)
-        self._totals = (self._weights @ mask.t().float())[..., None] + 0.5
+        self._shares = 1 / (self._weights @ mask.t().float() + 0.5)[..., None]
 
     def averages(self, values: Tensor) -> Tensor:
         """(B, T, d) to (B, T, 2d). Each reach has its own share of the channels."""
-        rows, reaches = values.shape[0], self._weights.shape[0]
-        by_reach = (values * self.mask[..., None]).unflatten(2, (reaches, -1)).permute(2, 1, 0, 3).flatten(2)
-        means = self._weights.bmm(by_reach).unflatten(2, (rows, -1)) / self._totals
-        return means.unflatten(1, (2, -1)).permute(3, 2, 1, 0, 4).flatten(2)
+        parts = (values * self.mask[..., None]).transpose(0, 1).chunk(len(self._weights), dim=2)
+        means = [
+            (linear(weights, part.flatten(1).t()).unflatten(1, (values.shape[0], -1)) * shares).chunk(2)
+            for part, weights, shares in zip(parts, self._weights, self._shares, strict=True)
+        ]
+        return torch.cat([mean.transpose(0, 1) for side in zip(*means, strict=True) for mean in side], dim=2)
 
 
 class PoolingLayer(nn.Module):

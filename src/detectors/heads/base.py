@@ -33,8 +33,6 @@ class Head(nn.Module, ABC):
     """The settings that give its weights their meaning, and so may not change when training starts from an export."""
     inherited: ClassVar[Sequence[str]] = ()
     """The settings that it then takes from the export, unless the command line gives them."""
-    learns_from_splices: bool = False
-    """Whether a window pieced together from two texts, with spans but no other labels, can train it."""
     needs_tokens: bool = True
     """False if `Features.pool` is all it reads, which lets the cache drop the token states."""
     first_token_only: bool = False

@@ -84,7 +84,7 @@ class Intervals(SpanHead):
             return detr_loss(self._decoded(memory, positions, mask, batch, None), batch, self.config)
         chain, lengths = self.crf(memory, mask), mask.sum(1).tolist()
         ranges = [np.rint(target.ends * length).astype(int) for target, length in zip(targets, lengths, strict=True)]
-        tagging = self.config.tagger_weight * self.crf.loss(chain, memory, tags_of(ranges, mask))
+        tagging = self.config.tagger_weight * chain.loss(tags_of(ranges, mask)).sum()
         return tagging + detr_loss(self._decoded(memory, positions, mask, batch, chain.posterior()), batch, self.config)
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
@@ -107,4 +107,5 @@ class Intervals(SpanHead):
             return self.detr.decode(memory, positions, mask, targets)
         ranges, priors = propose(posterior, self.config.num_queries)
         proposals = Proposals(from_ends(ranges / mask.sum(1)[:, None, None]), priors)
+        # The tagger alone shapes the memory: the decoder's gradient added nothing to it but time.
         return self.detr.decode(memory.detach(), positions, mask, targets, proposals)

@@ -23,8 +23,7 @@ _AT_LEAST_ONE = ("width", "attention_heads", "feedforward", "decoder_layers", "n
 class SpanHead(Head):
     monitor = "map50_95"
     structure = ("activation", "attention_heads", "coordinates", "temperature")
-    inherited = ("mixing", "token_scale", "sole_author", "token_weight")
-    learns_from_splices = True
+    inherited = ("mixing", "token_scale", "sole_author")
 
     def __init__(self, name: str, config: Any, width: int) -> None:
         super().__init__(name, config, width)

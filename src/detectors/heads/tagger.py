@@ -43,7 +43,7 @@ class Tagger(SpanHead):
 
     def loss(self, features: Features, targets: list[np.ndarray]) -> Tensor:
         memory, _ = self.context.encode(features.states, features.mask)
-        return self.crf.loss(self.crf(memory, features.mask), memory, tags_of(targets, features.mask))
+        return self.crf(memory, features.mask).loss(tags_of(targets, features.mask)).sum()
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
         rows = zip(windows, *(part.cpu().numpy() for part in output), strict=True)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 IMPOSSIBLE = -1e9
 _LONGEST_SCAN = 17  # doublings, so 131,072 tokens
@@ -17,8 +16,6 @@ class CrfConfig:
     """Of a token's score. One token says little, and a run adds up hundreds of them."""
     sole_author: bool = False
     """Also score the window as a whole for having one author, which seams and tokens alone cannot express."""
-    token_weight: float = 0.0
-    """Of a plain loss on each token's own tag."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +119,6 @@ class Crf(nn.Module):
         self.sole = (
             nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 2)) if config.sole_author else None
         )
-        self.token = nn.Linear(width, 1) if config.token_weight else None
         with torch.no_grad():
             for parameter in self.inside.parameters():
                 parameter.zero_()
@@ -138,15 +134,6 @@ class Crf(nn.Module):
             sole = self.sole((memory * mask[..., None]).sum(1) / position[:, -1:]) - 2
         inside = self.config.token_scale * self.inside(memory)[..., 0]
         return Chain(inside, start, end, (position > 1) & (position < position[:, -1:]), sole)
-
-    def loss(self, chain: Chain, memory: Tensor, tags: Tensor) -> Tensor:
-        """Summed over the rows."""
-        loss = chain.loss(tags).sum()
-        if self.token is None:
-            return loss
-        shares = chain.taggable / chain.taggable.sum(1, keepdim=True).clamp(min=1)
-        tokens = functional.binary_cross_entropy_with_logits(self.token(memory)[..., 0], tags.float(), reduction="none")
-        return loss + self.config.token_weight * (tokens * shares).sum()
 
 
 def _delayed(values: Tensor) -> Tensor:

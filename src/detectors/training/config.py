@@ -184,6 +184,8 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     if start:
         _inherit(config.heads, start.heads, overrides)
     for phase in config.phases:
+        if config.epochs or any(override.partition("=")[0].endswith("epochs") for override in overrides):
+            phase.min_steps = 0
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
     return config

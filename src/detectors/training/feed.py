@@ -3,17 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from detectors.batch import Features, Window
 from detectors.heads.base import Head
 from detectors.model import Batch
 from detectors.text.batching import group_by_tokens
-from detectors.text.splicing import Splice, splice
 from detectors.text.windows import Tokenized, Windower
 from detectors.training.phase import Crop, Phase
 from detectors.training.texts import Examples
@@ -22,8 +18,6 @@ from detectors.training.texts import Examples
 _ENOUGH_STEPS = 200
 _SMALLEST_BATCH = 2048
 _POOL_BATCHES = 64  # rows are sorted by length within pools of this many batches, to keep the order random
-_PARTNERS = 64  # a row is spliced with one of this many, those of its kind that are nearest in length
-_KIND = ("dataset", "lang", "data_type")
 
 
 @dataclass(frozen=True)
@@ -76,87 +70,41 @@ class Feed:
             steps += group_by_tokens(by_length, self._lengths, budget)
         return [steps[index] for index in rng.permutation(len(steps))]
 
-    def steps(self, plan: Sequence[list[int]], first: int, epoch: int) -> Iterator[Step]:
+    def steps(self, plan: Sequence[list[int]], first: int) -> Iterator[Step]:
         """The steps numbered from `first`. Each is read while the one before it trains."""
         with ThreadPoolExecutor(1) as reader:
             coming = None
             for number, rows in enumerate(plan, first):
-                ready, coming = coming, reader.submit(self.step, number, rows, epoch)
+                ready, coming = coming, reader.submit(self.step, number, rows)
                 if ready:
                     yield ready.result()
             if coming:
                 yield coming.result()
 
-    def step(self, number: int, rows: list[int], epoch: int = 0) -> Step:
+    def step(self, number: int, rows: list[int]) -> Step:
         rngs = [np.random.default_rng([*self.seed, 1, number, row]) for row in rows]
         windows = [self._window(self.rows[row], rng) for row, rng in zip(rows, rngs, strict=True)]
-        lengths = [len(window) for window in windows]
-        splicing = self.phase.splice and epoch < round(self.phase.splice_until * self.phase.epochs)
+        shares = divide([len(window) for window in windows], self.size, self.micro_tokens)
         batches = []
-        for indices in divide(lengths, self.size, self.micro_tokens)[self.rank]:
-            drawn = [splicing and self._splice(rows[at], windows[at], max(lengths), rngs[at]) for at in indices]
-            splices = {place: pair for place, pair in enumerate(drawn) if pair}
+        for indices in shares[self.rank]:
             # A process with no rows still has to join in; it runs the shortest window with no target.
             chosen = [windows[index] for index in indices] or [min(windows, key=len)]
-            shown = [splices[place][1].window if place in splices else window for place, window in enumerate(chosen)]
             targets = {
-                name: [
-                    head.target(shown[place], rngs[index]) if head.learns_from_splices or place not in splices else None
-                    for place, index in enumerate(indices)
-                ]
-                or [None]
+                name: [head.target(windows[index], rngs[index]) for index in indices] or [None]
                 for name, head in self.heads.items()
             }
-            read = [*chosen, *(partner for partner, _ in splices.values())]
-            layout = _layout(chosen, splices, max(map(len, read))) if splices else None
-            batches.append(Batch(read, targets, self.cached(read) if self.cached else None, layout))
+            batches.append(Batch(chosen, targets, self.cached(chosen) if self.cached else None))
         counts = [
             sum(head.count(target) for batch in batches for target in batch.targets[name] if target is not None)
             for name, head in self.heads.items()
         ]
-        return Step(batches, counts, sum(lengths))
-
-    def _splice(self, row: int, window: Window, longest: int, rng: np.random.Generator) -> tuple[Window, Splice] | None:
-        """A partner for the row and their splice, if it is the row's turn."""
-        order, bounds = self._partners
-        low, high = bounds[row]
-        if low == high or rng.random() >= self.phase.splice:
-            return None
-        partner = self._window(self.rows[order[rng.integers(low, high)]], rng)
-        spliced = splice(window, partner, longest, rng)
-        return spliced and (partner, spliced)
-
-    @cached_property
-    def _partners(self) -> tuple[list[int], np.ndarray]:
-        """The annotated rows by kind and length, and for each row the range of them that it may be spliced with."""
-        kinds: dict[str, list[int]] = {}
-        if any(head.learns_from_splices for head in self.heads.values()):
-            for index, row in enumerate(self.rows):
-                if row.record.spans is not None:
-                    kinds.setdefault(repr([row.record.fields.get(name) for name in _KIND]), []).append(index)
-        order: list[int] = []
-        bounds = np.zeros((len(self.rows), 2), dtype=np.int64)
-        for rows in kinds.values():
-            rows.sort(key=self._lengths.__getitem__)
-            span = min(_PARTNERS, len(rows))
-            lows = len(order) + (np.arange(len(rows)) - span // 2).clip(0, len(rows) - span)
-            bounds[rows] = np.stack([lows, lows + span], axis=1)
-            order += rows
-        return order, bounds
+        return Step(batches, counts, sum(map(len, windows)))
 
     def _window(self, row: Window | Tokenized, rng: np.random.Generator) -> Window:
         if isinstance(row, Window):
             return row
         assert self.phase.crop is not None
         return self.windower.window(row, *draw_crop(row, self.phase.crop, self.windower.capacity, rng))
-
-
-def _layout(windows: Sequence[Window], splices: Mapping[int, tuple[Window, Splice]], width: int) -> Tensor:
-    """Where each row's tokens are in a batch `width` wide, which holds `windows` and then the splices' partners."""
-    rows = [place * width + np.arange(len(window)) for place, window in enumerate(windows)]
-    for partner_row, (place, (partner, spliced)) in enumerate(splices.items(), len(windows)):
-        rows[place] = np.concatenate([rows[place], partner_row * width + np.arange(len(partner))])[spliced.positions]
-    return torch.nn.utils.rnn.pad_sequence(list(map(torch.from_numpy, rows)), batch_first=True, padding_value=-1)
 
 
 def divide(lengths: Sequence[int], processes: int, micro_tokens: int) -> list[list[list[int]]]:

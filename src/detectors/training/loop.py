@@ -1,12 +1,13 @@
 """The training loop of one phase."""
 
 import logging
+import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from detectors.training.tracking import Tracker
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
 log = logging.getLogger(__name__)
+
+_MOST_EPOCHS = 20  # that `min_steps` asks for
 
 
 @dataclass
@@ -55,6 +58,10 @@ class PhaseLoop:
             self.team.rank,
             self.team.size,
         )
+        needed = min(math.ceil(self.phase.min_steps / len(self.feed.plan(0))), _MOST_EPOCHS)
+        if needed > self.phase.epochs:
+            log.info("There is little data, so the phase takes %d epochs. Give epochs= to decide yourself.", needed)
+            self.phase = replace(self.phase, epochs=needed)
         self.meter = Meter(list(self.model.heads), self.team.device)
 
     def run(self) -> None:
@@ -83,7 +90,7 @@ class PhaseLoop:
         end = min(len(plan), progress.position + (phase.max_steps or np.inf) - progress.phase_step)
         self.replicas.trained.train()
         self.meter.restart()
-        steps = self.feed.steps(plan[progress.position : int(end)], progress.step, progress.epoch)
+        steps = self.feed.steps(plan[progress.position : int(end)], progress.step)
         while step := self.team.together(lambda: next(steps, None)):
             due = self._accumulate(step)
             by_epochs = (progress.epoch + progress.position / len(plan)) / phase.epochs

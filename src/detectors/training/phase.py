@@ -26,6 +26,8 @@ class Phase:
     layers: int = 0
     """How many, for `top`."""
     epochs: int = 1
+    min_steps: int = 0
+    """On little data, epochs are added to reach this."""
     max_steps: int | None = None
     patience: int | None = None
     """Stop after this many epochs without a better validation score."""
@@ -48,10 +50,6 @@ class Phase:
     average: float = 0.0
     """The decay of a moving average of the weights, which is what gets validated and exported. 0: none."""
     crop: Crop | None = None
-    splice: float = 0.0
-    """The share of annotated windows that are spliced with another for the interval heads."""
-    splice_until: float = 0.85
-    """The share of the epochs that splice. The rest teach how the real texts are mixed."""
 
     @property
     def frozen(self) -> bool:
@@ -78,11 +76,9 @@ class Phase:
         require_choice(f"{where}.optimizer", self.optimizer, ["adamw", "adamw_8bit"])
         for key in ("epochs", "max_steps", "patience", "batch_tokens", "batch_rows"):
             require_range(f"{where}.{key}", getattr(self, key), 1)
-        for key in ("lr", "encoder_lr", "warmup_steps", "weight_decay", "eps", "final_lr_share", "clip"):
+        for key in ("lr", "encoder_lr", "min_steps", "warmup_steps", "weight_decay", "eps", "final_lr_share", "clip"):
             require_range(f"{where}.{key}", getattr(self, key), 0)
         require_range(f"{where}.average", self.average, 0, 0.99999)
-        for key in ("splice", "splice_until"):
-            require_range(f"{where}.{key}", getattr(self, key), 0, 1)
         if self.train == "top" and self.layers < 1:
             raise InputError(f"{where} trains nothing of the encoder: train=top with layers={self.layers}.")
         if not self.lr and (self.frozen or not self.rates["encoder"]):
