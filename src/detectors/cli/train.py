@@ -92,6 +92,8 @@ def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | Non
 
 
 def _run(space: "Space | None", config: "RunConfig", team: "Team") -> None:
+    logging.getLogger(__name__).info("Getting %s and the data ready", config.encoder.name)
+
     from detectors.training.dry_run import describe_needs
     from detectors.training.run import train
     from detectors.training.setup import prepare
@@ -144,8 +146,8 @@ def _set_up_console(first: bool) -> None:
 
 
 def _summarise(output: Path, metrics: dict[str, dict[str, Any]]) -> None:
-    run = metrics["run"]
-    print(f"On {run['split']}:")
+    run, verdict = metrics["run"], metrics["verdict"]
+    print(f"On {run['split']} ({verdict['human_texts']:,} human and {verdict['machine_texts']:,} machine texts):")
     for head, values in metrics.items():
         if shown := [f"{name} {values[name]:.3f}" for name in _HEADLINE if values.get(name) is not None]:
             print(f"  {head}: {', '.join(shown)}")
