@@ -29,6 +29,7 @@ from detectors.training.validation import calibrate_and_measure, find_together, 
 
 _LORA, _THREE_HEADS = ["task=classify", "phases=lora"], ["task=pan_binary"]
 SIDES: dict[str, tuple[list[str], type[Baseline] | None]] = {
+    "classifier-ours": (["task=classify"], None),
     "lora-ours": (_LORA, None),
     "lora-published": (_LORA, PublishedLora),
     "lora-trainer": (_LORA, TrainerLora),

@@ -17,8 +17,15 @@ def run(bench: Bench) -> Iterator[Row]:
         own, *others = sample.contest(
             ours, 0, {published: (4, (1, 2, 4)), trainer: (rows, (rows // 4, rows // 2, rows))}
         )
+        default = sample.ours("task=classify")
+        (plain,) = sample.contest(default, 0, {})
+        sides = {
+            "LoRA": Side("lora-ours", [own], ours.epochs),
+            "default classifier": Side("classifier-ours", [plain], default.epochs),
+        }
         for baseline, cost, curve, target in zip(
             (published, trainer), others, ("published", "trainer"), (4, 2), strict=True
         ):
-            sides = Side("lora-ours", [own], ours.epochs), Side(f"lora-{curve}", [cost], baseline.epochs)
-            yield from compare("LoRA", length, *sides, f"{baseline.name}, {baseline.setting}", target, bench.curves)
+            theirs, against = Side(f"lora-{curve}", [cost], baseline.epochs), f"{baseline.name}, {baseline.setting}"
+            for path, side in sides.items():
+                yield from compare(path, length, side, theirs, against, target, bench.curves)

@@ -107,6 +107,8 @@ class Reading:
     probabilities: dict[str, float] = field(default_factory=dict)
     candidates: list[Candidate] | None = None
     """In the offsets of the whole text."""
+    likely: Sequence[Span] = ()
+    """The stretches that are more likely machine-written than not, even where no candidate is sure of its ends."""
 
 
 def padding_mask(windows: Sequence[Window]) -> Tensor:

@@ -121,3 +121,9 @@ def test_names_from_the_data_stay_text_and_the_weakest_group_sets_the_claim(clas
     assert r"| school = \<img src=x\>\|\[a\](b) \# c | 20 |" in model_card(
         Export.open(classify_run).manifest, calibration
     )
+
+
+def test_an_interval_head_keeps_the_design_of_the_export_that_it_starts_from(train):
+    start = train("max_steps=1", "heads.intervals.mixing=attention", "heads.intervals.sole_author=false")
+    head = Detector.load(train("max_steps=1", f"init_from={start}")).model.heads["intervals"]
+    assert (head.config.mixing, head.config.sole_author) == ("attention", False)

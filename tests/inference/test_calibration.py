@@ -1,12 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import expit
 from scipy.stats import binom
 
-from detectors.inference.calibration import Threshold, VerdictConfig
+from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
 from detectors.inference.findings import Finding
 from detectors.inference.fitting import fit_calibration
-from detectors.inference.verdicts import disjoint
+from detectors.inference.verdicts import disjoint, judge
 from detectors.records import Record
 
 
@@ -72,3 +74,13 @@ def test_the_interval_threshold_lies_between_right_and_wrong_candidates():
     marked = Finding("0", 50, [(0, 50)], np.zeros(1), {}, candidates)
     calibration = fit_calibration(VerdictConfig(), [Record("0", "", ((0, 10), (20, 28), (48, 50)))], [True], [marked])
     assert 0.26 < calibration.interval_threshold <= 0.31
+
+
+@pytest.mark.parametrize(
+    ("text", "span", "whole"),
+    [("one détour three", (6, 13), (4, 16)), ("one two, three", (4, 7), (4, 7)), ("一二三四五六", (2, 4), (2, 4))],
+)
+def test_an_interval_never_splits_a_word(text, span, whole):
+    found = Finding("0", 50, [(0, len(text))], np.array([9.0]), {}, [(*span, 0.9)])
+    prediction = judge(Record("0", text), found, Calibration(), SimpleNamespace(human_classes=()))
+    assert prediction.ai_char_intervals == [whole]

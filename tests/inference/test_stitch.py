@@ -1,6 +1,8 @@
+import random
+
 import pytest
 
-from detectors.inference.stitch import stitch
+from detectors.inference.stitch import stitch, within
 
 ZONES = [(0, 100), (100, 200), (200, 300)]
 
@@ -20,3 +22,15 @@ def test_an_interval_in_the_overlap_is_reported_once():
 
 def test_a_sure_interval_is_not_extended_by_an_unlikely_one():
     assert stitch(ZONES, [[(50, 110, 0.75)], [(80, 190, 0.125)], []]) == [(50, 110, 0.75), (80, 190, 0.125)]
+
+
+def test_clipping_agrees_with_sets_of_characters():
+    rng = random.Random(0)
+    for _ in range(50):
+        spans, bounds = (
+            [*zip(*[iter(sorted(rng.sample(range(40), 2 * rng.randint(0, 4))))] * 2, strict=True)] for _ in "ab"
+        )
+        first, second, both = (
+            {at for span in part for at in range(*span)} for part in (spans, bounds, within(spans, bounds))
+        )
+        assert both == first & second

@@ -4,6 +4,9 @@ import pytest
 import tiny
 
 from detectors import Detector
+from detectors.cli.main import main
+from detectors.training.config import load_config
+from detectors.training.validation import monitored
 
 
 def assert_export_matches_run(run, texts, read_json):
@@ -72,3 +75,28 @@ def test_a_preset_for_a_large_corpus_still_trains_on_a_small_one(train, read_jso
     rates = [row["lr/heads"] for row in read_json(run / "log.jsonl") if "lr/heads" in row]
     assert len(rates) > 4
     assert max(rates) > 0.7e-3
+
+
+def test_little_data_gets_more_epochs_unless_they_are_given(settings, tmp_path, read_json):
+    small = settings("data.max_rows={train:16,valid:8,test:8}", "phases.0.min_steps=12", task="classify")
+    free = [override for override in small if not override.startswith("epochs=")]
+    for name, overrides in (("free", free), ("given", small)):
+        assert main(["train", *overrides, f"output={tmp_path / name}"]) == 0
+    free_steps, given_steps = (
+        read_json(tmp_path / name / "metrics.json")["run"]["steps"] for name in ("free", "given")
+    )
+    assert given_steps < 12 <= free_steps
+
+
+@pytest.mark.parametrize(
+    ("extra", "trains"),
+    [([], "all"), (["phases=lora"], "lora"), (["encoder.lora.rank=4"], "lora"), (["encoder=smollm"], "lora")],
+)
+def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, trains):
+    (phase,) = load_config(["task=classify", "encoder=minilm-multi", *extra]).phases
+    assert (phase.train, phase.encoder_lr) == (trains, 1e-4 if trains == "all" else 5e-4)
+
+
+def test_a_metric_that_is_better_when_lower_is_negated():
+    metrics = {"verdict": {"auroc": 0.9, "false_positive_rate": 0.1}}
+    assert monitored(metrics, ["verdict.auroc", "verdict.false_positive_rate"]) == pytest.approx(0.4)

@@ -51,6 +51,10 @@ class Head(nn.Module, ABC):
         self.config = config
 
     @classmethod
+    def check_config(cls, name: str, config: Any) -> None:
+        """Refuse bad values, before any data is read."""
+
+    @classmethod
     def fit_config(cls, name: str, config: Any, splits: Splits, causal: bool) -> Any:
         """Check the config against the data and the encoder, and return it with what depends on them filled in."""
         return config
@@ -110,4 +114,7 @@ def head_class(name: str, values: Mapping[str, Any]) -> type[Head]:
 
 
 def head_config(name: str, values: Mapping[str, Any]) -> HeadConfig:
-    return strict(head_class(name, values).Config, dict(values), f"heads.{name}")
+    kind = head_class(name, values)
+    config = strict(kind.Config, dict(values), f"heads.{name}")
+    kind.check_config(name, config)
+    return config

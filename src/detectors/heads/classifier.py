@@ -47,11 +47,6 @@ class Classifier(Head):
 
     def __init__(self, name: str, config: ClassifierConfig, width: int) -> None:
         super().__init__(name, config, width)
-        require_choice(f"heads.{name}.architecture", config.architecture, ["linear", "dense_tanh", "mlp"])
-        require_choice(f"heads.{name}.pooling", config.pooling, [*FIXED_POOLINGS, "attention"])
-        for key in ("dropout", "hidden_dropout", "label_smoothing"):
-            require_range(f"heads.{name}.{key}", getattr(config, key), 0, 1)
-        require_range(f"heads.{name}.focal_gamma", config.focal_gamma, 0)
         self.classes = list(config.classes)
         self.human_classes, self.partial_classes = config.human, config.partial
         self.needs_tokens = config.pooling == "attention"
@@ -62,6 +57,14 @@ class Classifier(Head):
         self._weights = [config.class_weights.get(label, 1.0) for label in self.classes]
         self._human = [label in config.human for label in self.classes]
         self._class_of = cache(config.class_of)
+
+    @classmethod
+    def check_config(cls, name: str, config: ClassifierConfig) -> None:
+        require_choice(f"heads.{name}.architecture", config.architecture, ["linear", "dense_tanh", "mlp"])
+        require_choice(f"heads.{name}.pooling", config.pooling, [*FIXED_POOLINGS, "attention", "auto"])
+        for key in ("dropout", "hidden_dropout", "label_smoothing"):
+            require_range(f"heads.{name}.{key}", getattr(config, key), 0, 1)
+        require_range(f"heads.{name}.focal_gamma", config.focal_gamma, 0)
 
     @classmethod
     def fit_config(cls, name: str, config: ClassifierConfig, splits: Splits, causal: bool) -> ClassifierConfig:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from detectors.batch import Features, Reading, Window
@@ -15,7 +14,7 @@ from detectors.detr.geometry import from_ends, to_ends
 from detectors.detr.model import Detr, DetrOutput, Proposals
 from detectors.errors import InputError
 from detectors.heads.base import HeadConfig, register
-from detectors.heads.spans import SpanHead, candidates_at, distinct, overflow, tags_of, true_ranges
+from detectors.heads.spans import SpanHead, distinct, reading_at, tags_of, true_ranges
 from detectors.settings import require_choice
 from detectors.tagging.crf import Crf, CrfConfig, Posterior
 from detectors.tagging.proposals import point_at_seams, propose
@@ -36,11 +35,15 @@ class Intervals(SpanHead):
 
     def __init__(self, name: str, config: IntervalConfig, width: int) -> None:
         super().__init__(name, config, width)
+        self.detr = Detr(config, width, learn_anchors=not config.tagger_weight)
+        self.crf = Crf(config, config.width) if config.tagger_weight else None
+
+    @classmethod
+    def check_config(cls, name: str, config: IntervalConfig) -> None:
+        super().check_config(name, config)
         require_choice(f"heads.{name}.coordinates", config.coordinates, ["tokens", "characters"])
         if config.tagger_weight and config.coordinates != "tokens":
             raise InputError(f"heads.{name}.coordinates={config.coordinates} needs heads.{name}.tagger_weight=0.")
-        self.detr = Detr(config, width, learn_anchors=not config.tagger_weight)
-        self.crf = Crf(config, config.width) if config.tagger_weight else None
 
     def target(self, window: Window, rng: np.random.Generator) -> Target | None:
         if (ranges := true_ranges(window)) is None:
@@ -88,17 +91,16 @@ class Intervals(SpanHead):
         return tagging + detr_loss(self._decoded(memory, positions, mask, batch, chain.posterior()), batch, self.config)
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
-        readings = []
-        for window, ends, scores, evidence, *machine in zip(
-            windows, *(part.cpu().numpy() for part in output), strict=True
-        ):
-            if self.config.coordinates == "tokens":
-                candidates = candidates_at(window, *overflow(ends.astype(float) * len(window), scores, *machine))
-            else:
-                low, high = window.extent
-                candidates = distinct(np.rint(low + ends.astype(float) * (high - low)).astype(np.int64), scores)
-            readings.append(Reading(float(evidence), candidates=candidates))
-        return readings
+        return [self._reading(*row) for row in zip(windows, *(part.cpu().numpy() for part in output), strict=True)]
+
+    def _reading(
+        self, window: Window, ends: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray | None = None
+    ) -> Reading:
+        if self.config.coordinates == "tokens":
+            return reading_at(window, ends.astype(float) * len(window), scores, evidence, machine)
+        low, high = window.extent
+        spans = np.rint(low + ends.astype(float) * (high - low)).astype(np.int64)
+        return Reading(float(evidence), candidates=distinct(spans, scores))
 
     def _decoded(
         self, memory: Tensor, positions: Tensor, mask: Tensor, targets: Targets | None, posterior: Posterior | None

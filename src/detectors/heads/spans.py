@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detectors.batch import Window
+from detectors.batch import Reading, Window
 from detectors.detr.layers import ACTIVATIONS
 from detectors.errors import InputError
 from detectors.heads.base import Head, Splits
@@ -25,8 +25,8 @@ class SpanHead(Head):
     structure = ("activation", "attention_heads", "coordinates", "temperature")
     inherited = ("mixing", "token_scale", "sole_author")
 
-    def __init__(self, name: str, config: Any, width: int) -> None:
-        super().__init__(name, config, width)
+    @classmethod
+    def check_config(cls, name: str, config: Any) -> None:
         require_choice(f"heads.{name}.activation", config.activation, ACTIVATIONS)
         require_choice(f"heads.{name}.mixing", config.mixing, ["attention", "pooling"])
         for key, value in vars(config).items():
@@ -73,21 +73,23 @@ def tags_of(ranges: Sequence[np.ndarray], mask: Tensor) -> Tensor:
     return torch.from_numpy(tags).to(mask.device)
 
 
-def overflow(
-    ranges: np.ndarray, scores: np.ndarray, machine: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The queries' token ranges (Q, 2) and scores, and the likely runs of `machine` (T) that they had no room for."""
+def reading_at(
+    window: Window, ranges: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray | None = None
+) -> Reading:
+    """From the queries' token ranges (Q, 2) and scores, and each token's chance (T) of being machine-written."""
     if machine is None:
-        return ranges, scores
+        return Reading(float(evidence), candidates=candidates_at(window, ranges, scores))
     runs = np.flatnonzero(np.diff(machine > 0.5, prepend=False, append=False)).reshape(-1, 2)
-    if len(runs) <= len(ranges) // 2:  # some queries go to rival guesses at one run
-        return ranges, scores
-    overlap = np.minimum(runs[:, None, 1], ranges[:, 1]) - np.maximum(runs[:, None, 0], ranges[:, 0])
-    hull = np.maximum(runs[:, None, 1], ranges[:, 1]) - np.minimum(runs[:, None, 0], ranges[:, 0])
-    missed = runs[~((2 * overlap >= hull) & (scores > 0)).any(1)]
-    # A run is as sure as its two seams are sharp.
-    rise, fall = np.abs(np.diff(machine, prepend=0, append=0))[missed.T]
-    return np.concatenate([ranges, missed]), np.concatenate([scores, (rise * fall).clip(max=1)])
+    # With so many runs the queries may have had no room for some, as rival guesses at one run take several.
+    if len(runs) > len(ranges) // 2:
+        overlap = np.minimum(runs[:, None, 1], ranges[:, 1]) - np.maximum(runs[:, None, 0], ranges[:, 0])
+        hull = np.maximum(runs[:, None, 1], ranges[:, 1]) - np.minimum(runs[:, None, 0], ranges[:, 0])
+        missed = runs[~((2 * overlap >= hull) & (scores > 0)).any(1)]
+        # A run is as sure as its two seams are sharp.
+        rise, fall = np.abs(np.diff(machine, prepend=0, append=0))[missed.T]
+        ranges, scores = np.concatenate([ranges, missed]), np.concatenate([scores, (rise * fall).clip(max=1)])
+    likely = [(start, end) for start, end in window.to_characters(runs).tolist() if start < end]
+    return Reading(float(evidence), candidates=candidates_at(window, ranges, scores), likely=likely)
 
 
 def candidates_at(window: Window, positions: np.ndarray, scores: np.ndarray) -> list[Candidate]:

@@ -10,7 +10,7 @@ from detectors.batch import Features, Reading, Window
 from detectors.detr.config import ContextConfig
 from detectors.detr.context import Context
 from detectors.heads.base import HeadConfig, register
-from detectors.heads.spans import SpanHead, candidates_at, overflow, tags_of, true_ranges
+from detectors.heads.spans import SpanHead, reading_at, tags_of, true_ranges
 from detectors.tagging.crf import Crf, CrfConfig
 from detectors.tagging.proposals import propose
 
@@ -47,7 +47,4 @@ class Tagger(SpanHead):
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
         rows = zip(windows, *(part.cpu().numpy() for part in output), strict=True)
-        return [
-            Reading(float(evidence), candidates=candidates_at(window, *overflow(ranges, scores, machine)))
-            for window, ranges, scores, evidence, machine in rows
-        ]
+        return [reading_at(*row) for row in rows]

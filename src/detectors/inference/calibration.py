@@ -60,6 +60,8 @@ class Calibration:
     tail_scale: float = 1.0
     """The strongest of n human windows rarely exceeds `tail_start + tail_scale * ln(n)`."""
     interval_threshold: float = 0.5
+    marks_likely: bool = False
+    """Whether a flagged text's likely stretches are marked beside its candidates."""
 
     @property
     def threshold(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.memory import device_memory
-from detectors.inference.stitch import stitch
+from detectors.inference.stitch import stitch, within
 from detectors.model import Model
 from detectors.predictions import Candidate
 from detectors.records import Span
@@ -27,6 +27,8 @@ class Finding:
     probabilities: dict[str, dict[str, float]]
     candidates: list[Candidate] | None
     """None where no head marks intervals."""
+    likely: Sequence[Span] = ()
+    """As in `Reading`, each window speaking for its zone."""
 
 
 def scoring_tokens(model: Model) -> int:
@@ -89,5 +91,10 @@ def _join(text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]]
             table = np.array([list(reading[name].probabilities.values()) for reading in readings])
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
     marker = next((name for name in (main, *readings[0]) if readings[0][name].candidates is not None), None)
-    candidates = None if marker is None else stitch(zones, [reading[marker].candidates or [] for reading in readings])
-    return Finding(text.record.id, text.words, zones, evidence, probabilities, candidates)
+    if marker is None:
+        return Finding(text.record.id, text.words, zones, evidence, probabilities, None)
+    candidates = stitch(zones, [reading[marker].candidates or [] for reading in readings])
+    likely = [
+        span for zone, reading in zip(zones, readings, strict=True) for span in within(reading[marker].likely, [zone])
+    ]
+    return Finding(text.record.id, text.words, zones, evidence, probabilities, candidates, likely)

@@ -11,8 +11,9 @@ from scipy.special import expit
 
 from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.findings import Finding
-from detectors.inference.verdicts import disjoint
-from detectors.records import Record
+from detectors.inference.stitch import within
+from detectors.inference.verdicts import disjoint, merged
+from detectors.records import Record, Span
 
 _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000
@@ -57,10 +58,12 @@ def fit_calibration(
     evidence = np.array([calibration.evidence(windows) for windows, _ in judged])
     slope, intercept = _platt(evidence, np.array([label for _, label in judged], dtype=bool))
     calibration = replace(calibration, slope=slope, intercept=intercept)
+    threshold = _interval_threshold(records, findings)
     return replace(
         calibration,
         overall=calibration.fit_threshold(human, calibration.even_odds),
-        interval_threshold=_interval_threshold(records, findings),
+        interval_threshold=threshold,
+        marks_likely=_likely_helps(records, findings, threshold),
     )
 
 
@@ -84,7 +87,7 @@ def _interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) 
     """The candidate score that mislabels the fewest characters of the texts that hold machine writing."""
     # A text's best candidate is marked at any threshold.
     optional = [
-        (score, 2 * sum(max(0, min(end, high) - max(start, low)) for low, high in record.spans) - (end - start))
+        (score, _gain([(start, end)], record.spans))
         for record, finding in zip(records, findings, strict=True)
         if record.spans and finding.candidates
         for start, end, score in disjoint(finding.candidates)
@@ -94,3 +97,19 @@ def _interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) 
     # Of thresholds that do equally well, the one nearest 0.5 is likeliest to hold on other texts.
     thresholds = sorted((step / 40 for step in range(1, 40)), key=lambda value: abs(value - 0.5))
     return max(thresholds, key=lambda threshold: gains[scores >= threshold].sum())
+
+
+def _likely_helps(records: Sequence[Record], findings: Sequence[Finding], threshold: float) -> bool:
+    """Whether the likely stretches, added to the candidates that pass, mislabel no more characters than they mend."""
+    gain = 0
+    for record, finding in zip(records, findings, strict=True):
+        if record.spans and finding.candidates:
+            least = min(threshold, finding.candidates[0][2])
+            sure = [(start, end) for start, end, score in disjoint(finding.candidates) if score >= least]
+            gain += _gain(merged([*sure, *finding.likely]), record.spans) - _gain(sure, record.spans)
+    return gain >= 0
+
+
+def _gain(marked: Sequence[Span], truth: Sequence[Span]) -> int:
+    """The characters that marking gets right, less those that it gets wrong."""
+    return 2 * sum(end - start for start, end in within(marked, truth)) - sum(end - start for start, end in marked)

@@ -10,6 +10,7 @@ from scipy.ndimage import binary_propagation
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
 from detectors.inference.findings import Finding
+from detectors.inference.stitch import within
 from detectors.predictions import Candidate, Label, Prediction
 from detectors.records import Record, Span
 
@@ -78,7 +79,8 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
     near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
     least = min(calibration.interval_threshold, near[0][2]) if near else 0.0
-    return merged((start, end) for start, end, score in disjoint(near) if score >= least) or zones
+    sure = [(start, end) for start, end, score in disjoint(near) if score >= least]
+    return merged([*sure, *(within(finding.likely, zones) if calibration.marks_likely else ())]) or zones
 
 
 def _whole_words(text: str, start: int, end: int) -> Span:
