@@ -38,7 +38,8 @@ def test_truth_is_cut_to_the_first_window(spans, expected):
 def test_decisions_are_argmax_and_the_paper_stands_beside_its_own_test_set_alone(data, split, compared):
     cases = [("ai", "eng", 0.6), ("human", "eng", 0.1), ("ai", "ru", 0.4), ("human", "ru", 0.2)]
     records = [Record("", "text", None, {"label": label, "lang": lang}) for label, lang, _ in cases]
-    inputs = Inputs(EvaluateConfig("out", predictions="file", data=data, split=split), records, [], {}, [], [])
+    config = EvaluateConfig("out", predictions="file", data=data, split=split)
+    inputs = Inputs(config, records, np.zeros(len(records), bool), False, [], {}, [], [])
     answers = system(records, [Prediction("", score, "uncertain") for *_, score in cases])
     rows = published_protocol(answers, None, inputs.test_paths).rows
     assert {row.languages: row.metrics["mean_accuracy"] for row in rows} == {"eng": 1, "ru": 0.5, "eng + ru": 0.75}
