@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from detectors.data.names import COLLABORATIONS
+from detectors.data.names import COLLABORATIONS, HUMAN_LABELS
 from detectors.data.problems import brief
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
@@ -21,7 +21,7 @@ from detectors.settings import suggest
 log = logging.getLogger(__name__)
 
 MAX_GROUPS = 1000
-_HUMAN = (None, "human", COLLABORATIONS[0])
+_HUMAN = (None, *HUMAN_LABELS)
 _MACHINE = ("ai", "mixed", *COLLABORATIONS[1:])
 
 
