@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -130,10 +129,10 @@ def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int
 
 def _tokens_in(texts: Sequence[Tokenized], windower: Windower) -> np.ndarray:
     """No other token's embedding would get a gradient."""
-    used = np.zeros(1 + max([*windower.opening, *windower.closing, *(text.ids.max(initial=0) for text in texts)]), bool)
-    for ids in chain([windower.opening, windower.closing], (text.ids for text in texts)):
-        used[ids] = True
-    return np.flatnonzero(used)
+    used = {*windower.opening, *windower.closing}
+    for text in texts:
+        used.update(text.ids.tolist())
+    return np.array(sorted(used))
 
 
 def _conclude(

@@ -16,7 +16,6 @@ from detectors.text.windows import Tokenized
 from detectors.training.progress import progress_bar
 from detectors.training.team import Team
 
-
 _BETTER_WHEN_LOWER = (
     "false_positive_rate false_positives calibration_error uncertain boundary_error_words human_flagged"
 )
