@@ -1,11 +1,17 @@
 """Every task and experiment trains, and its export gives what training measured."""
 
+import numpy as np
 import pytest
 import tiny
+import torch
 
-from detectors import Detector
+from detectors import Detector, InputError
 from detectors.cli.main import main
+from detectors.model import build_heads
 from detectors.training.config import load_config
+from detectors.training.optimizer import Optimizer
+from detectors.training.phase import Phase
+from detectors.training.setup import prepare
 from detectors.training.validation import monitored
 
 
@@ -90,11 +96,41 @@ def test_little_data_gets_more_epochs_unless_they_are_given(settings, tmp_path, 
 
 @pytest.mark.parametrize(
     ("extra", "trains"),
-    [([], "all"), (["phases=lora"], "lora"), (["encoder.lora.rank=4"], "lora"), (["encoder=smollm"], "lora")],
+    [
+        ([], "all"),
+        (["phases=lora"], "lora"),
+        (["encoder.lora.rank=4"], "lora"),
+        (["encoder=smollm"], "lora"),
+        (["~recipe"], "lora"),
+        (["data.labels.flora=ai"], "all"),
+    ],
 )
 def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, trains):
     (phase,) = load_config(["task=classify", "encoder=minilm-multi", *extra]).phases
     assert (phase.train, phase.encoder_lr) == (trains, 1e-4 if trains == "all" else 5e-4)
+
+
+def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(settings):
+    model = prepare(load_config(settings(task="classify")), torch.device("cpu")).detector.model
+    model.encoder.tune("all")
+    whole = Optimizer(model, Phase("all"))
+    for weight in model.parameters():
+        weight.grad = torch.randn_like(weight)
+    table = model.encoder.body.get_input_embeddings()
+    gradient = table.weight.grad.clone()
+    whole.step(0, 0.5)
+    stored = whole.state(keep=True)
+    model.encoder.tune("all", tokens=np.array([3, 9]))
+    rows = Optimizer(model, Phase("all"))
+    rows.restore(stored)
+    torch.testing.assert_close(rows._inner.state[table.row_changes]["exp_avg"], 0.1 * gradient[[3, 9]])
+
+
+def test_a_window_too_long_for_pooling_is_refused():
+    (head,) = build_heads({"marks": {"kind": "tagger", "mixing": "pooling"}}, 8).values()
+    head.check_window(4096)
+    with pytest.raises(InputError, match="mixing=attention"):
+        head.check_window(4097)
 
 
 def test_a_metric_that_is_better_when_lower_is_negated():

@@ -14,6 +14,7 @@ from detectors.detr.layers import FeedForward
 from detectors.kernels import linear
 
 _SHORTEST, _LONGEST = 2.5, 160.0  # tokens, over which a neighbour's weight falls to 1/e
+LONGEST_WINDOW = 4096  # the weights grow with its square, to 1 GB here
 _FAINTEST = -40.0  # smaller weights would be subnormal numbers, which are slow
 
 
@@ -25,17 +26,18 @@ class Surroundings:
         position = torch.arange(mask.shape[1], device=mask.device)
         rates = torch.linspace(-math.log(_SHORTEST), -math.log(_LONGEST), reaches, device=mask.device).exp()
         distance = (position[:, None] - position).float()
-        leftward = (-rates[:, None, None] * distance).clamp(_FAINTEST, 0).exp() * (distance >= 0)
+        leftward = (-rates[:, None, None] * distance).clamp(_FAINTEST, 0.0).exp() * (distance >= 0)
         self._weights = torch.cat([leftward, leftward.transpose(1, 2)], dim=1)
         self._shares = 1 / (self._weights @ mask.t().float() + 0.5)[..., None]
 
     def averages(self, values: Tensor) -> Tensor:
         """(B, T, d) to (B, T, 2d). Each reach has its own share of the channels."""
+        rows, tokens = self.mask.shape
         parts = (values * self.mask[..., None]).transpose(0, 1).chunk(len(self._weights), dim=2)
-        means = [
-            (linear(weights, part.flatten(1).t()).unflatten(1, (values.shape[0], -1)) * shares).chunk(2)
-            for part, weights, shares in zip(parts, self._weights, self._shares, strict=True)
-        ]
+        means = []
+        for part, weights, shares in zip(parts, self._weights, self._shares, strict=True):
+            sums = linear(weights, part.flatten(1).t()).unflatten(1, (rows, part.shape[2]))
+            means.append((sums * shares).unflatten(0, (2, tokens)).unbind(0))
         return torch.cat([mean.transpose(0, 1) for side in zip(*means, strict=True) for mean in side], dim=2)
 
 

@@ -14,7 +14,7 @@ from detectors.data.dataset import Dataset, load_dataset
 from detectors.errors import InputError
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.fitting import fit_calibration, long_documents
+from detectors.inference.fitting import long_documents
 from detectors.inference.recalibration import find_with_progress
 from detectors.records import text_digest
 from detectors.settings import strict
@@ -51,20 +51,19 @@ class Run:
         """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
         dataset = self._dataset(data)
         detector = Detector.from_export(checkpoint, device)
+        digests = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
+        detector.seen = np.unique(np.concatenate([digests, *self._seen_earlier()]))
         valid = dataset.splits["valid"]
-        machine = [detector.is_machine(record) for record in valid]
-        long = long_documents([record for record, label in zip(valid, machine, strict=True) if label is False])
+        long = long_documents([record for record in valid if detector.is_machine(record) is False])
         findings = find_with_progress(detector, [*valid, *long], "calibrating")
         own, joined = findings[: len(valid)], findings[len(valid) :]
-        detector.calibration = fit_calibration(detector.calibration.config, valid, machine, own, joined)
+        detector.fit_calibration(valid, own, joined)
         split = "test" if "test" in dataset.splits else "valid"
         records = dataset.splits[split]
         scored = own if split == "valid" else find_with_progress(detector, records, "measuring")
         metrics = detector.measure(records, detector.judge(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
-        digests = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
-        seen = np.unique(np.concatenate([digests, *self._seen_earlier()]))
-        return {"calibration": detector.calibration, "provenance": detector.provenance, "seen": seen}
+        return {"calibration": detector.calibration, "provenance": detector.provenance, "seen": detector.seen}
 
     def _seen_earlier(self) -> list[np.ndarray]:
         try:

@@ -18,6 +18,7 @@ from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.export import Export
 from detectors.inference.findings import Finding, find, scoring_tokens
+from detectors.inference.fitting import fit_calibration
 from detectors.inference.verdicts import judge
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.model import Model, build_heads
@@ -122,6 +123,17 @@ class Detector:
         return [
             judge(record, finding, self.calibration, main) for record, finding in zip(records, findings, strict=True)
         ]
+
+    def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
+        """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
+        # A repeated text, or one that the model was trained on, is no evidence of how it does on new ones.
+        met: set[int] = set()
+        machine = []
+        for record, seen in zip(records, self.trained_on(records), strict=True):
+            digest = text_digest(record.text)
+            machine.append(None if seen or digest in met else self.is_machine(record))
+            met.add(digest)
+        self.calibration = fit_calibration(self.calibration.config, records, machine, findings, long)
 
     def is_machine(self, record: Record) -> bool | None:
         """Whether the record's label says that it holds machine writing; None if it has no label."""

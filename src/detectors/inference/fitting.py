@@ -12,7 +12,7 @@ from scipy.special import expit
 from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.findings import Finding
 from detectors.inference.stitch import within
-from detectors.inference.verdicts import disjoint, merged
+from detectors.inference.verdicts import disjoint, merged, passing
 from detectors.records import Record, Span
 
 _JOINED_CHARACTERS = 1_500_000
@@ -104,8 +104,7 @@ def _likely_helps(records: Sequence[Record], findings: Sequence[Finding], thresh
     gain = 0
     for record, finding in zip(records, findings, strict=True):
         if record.spans and finding.candidates:
-            least = min(threshold, finding.candidates[0][2])
-            sure = [(start, end) for start, end, score in disjoint(finding.candidates) if score >= least]
+            sure = passing(finding.candidates, threshold)
             gain += _gain(merged([*sure, *finding.likely]), record.spans) - _gain(sure, record.spans)
     return gain >= 0
 

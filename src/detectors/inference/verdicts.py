@@ -1,7 +1,7 @@
 """From a finding and a calibration to a prediction whose parts agree."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import regex
@@ -16,7 +16,9 @@ from detectors.records import Record, Span
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
 _LONGEST_WORD = 40
-_INSIDE_WORD = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]{2}", regex.V1)  # these have no spaces
+_INSIDE_WORD = regex.compile(
+    r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]]{2}", regex.V1
+)  # no spaces in these
 
 
 def judge(record: Record, finding: Finding, calibration: Calibration, main: Head) -> Prediction:
@@ -63,6 +65,11 @@ def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
     return kept
 
 
+def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
+    """The best candidate, and the others that overlap no better one and reach the threshold."""
+    return [(start, end) for start, end, score in disjoint(ranked) if score >= min(threshold, ranked[0][2])]
+
+
 def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
     evidence = finding.evidence
@@ -78,8 +85,7 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     table = np.array(finding.candidates)
     touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
     near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
-    least = min(calibration.interval_threshold, near[0][2]) if near else 0.0
-    sure = [(start, end) for start, end, score in disjoint(near) if score >= least]
+    sure = passing(near, calibration.interval_threshold)
     return merged([*sure, *(within(finding.likely, zones) if calibration.marks_likely else ())]) or zones
 
 

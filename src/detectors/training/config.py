@@ -17,6 +17,7 @@ from detectors.settings import require_choice, require_range, strict
 from detectors.training.phase import Phase
 
 _RESERVED_NAMES = ("run", "verdict")
+_LORA_KEYS = ("encoder.lora.", "preset.tuned.lora_lr")
 
 
 @dataclass
@@ -163,10 +164,14 @@ OPERATIONAL = "output resume dry_run demo micro_tokens timeout cache checkpoint 
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunConfig:
-    if any(word in override.partition("=")[0] for override in overrides for word in ("lora", "quantization")):
-        # Such a setting asks for LoRA, where `phases=tuned` might have trained something else.
-        overrides = ["preset.tuned.train=lora", "preset.tuned.encoder_lr=${.lora_lr}", *overrides]
     values = compose_config("train", overrides, config_dir)
+    given = [override.lstrip("+").partition("=")[0] for override in overrides]
+    if values.get("preset", {}).get("tuned", {}).get("train") and (
+        values["encoder"].get("quantization") or any(key.startswith(_LORA_KEYS) for key in given)
+    ):
+        # These ask for LoRA, where a recipe would have trained something else.
+        overrides = ["preset.tuned.train=lora", "preset.tuned.encoder_lr=${.lora_lr}", *overrides]
+        values = compose_config("train", overrides, config_dir)
     chosen = any(override.startswith(("encoder=", "encoder.name=")) for override in overrides)
     substitute = values.get("preset", {}).get("multilingual")
     if values.get("languages") == ["eng"]:
@@ -182,9 +187,9 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     _check(config, (start or config).encoder.quantization)
     _head_configs(config)
     if start:
-        _inherit(config.heads, start.heads, overrides)
-    for phase in config.phases:
-        if config.epochs or any(override.partition("=")[0].endswith("epochs") for override in overrides):
+        _inherit(config.heads, start.heads, given)
+    for index, phase in enumerate(config.phases):
+        if {"preset.tuned.epochs", f"phases.{index}.epochs"} & {*given} and f"phases.{index}.min_steps" not in given:
             phase.min_steps = 0
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
@@ -197,10 +202,9 @@ def _manifest_of(export: str) -> Any:
     return Export.open(export).manifest
 
 
-def _inherit(heads: dict[str, Any], stored: dict[str, Any], overrides: Sequence[str]) -> None:
+def _inherit(heads: dict[str, Any], stored: dict[str, Any], given: Sequence[str]) -> None:
     from detectors.heads.base import head_class, head_config
 
-    given = {override.lstrip("+").partition("=")[0] for override in overrides}
     for name, values in heads.items():
         if name in stored and stored[name]["kind"] == values["kind"]:
             before, keys = head_config(name, stored[name]), head_class(name, values).inherited

@@ -24,8 +24,11 @@ def describe_needs(setup: Setup, shards: int) -> str:
             cached = Cache.of(model, config.cache).missing_bytes(setup.training_windows, scored)
         checkpoints = trainable * (16 if phase.average else 12) * (config.checkpoint.keep + 2)
         pieces, besides = phase.pieces(shards), budget.activations + 20 * head_parameters
+        more = (
+            f", or more to reach {phase.min_steps} steps" if phase.epochs_for(1, config.epochs) > phase.epochs else ""
+        )
         lines += [
-            f"phase {index} ({phase.train}, up to {phase.epochs} epochs): {trainable:,} trainable parameters",
+            f"phase {index} ({phase.train}, up to {phase.epochs} epochs{more}): {trainable:,} trainable parameters",
             f"  memory of each process: about {_gb(budget.held(pieces) + besides)} "
             f"({_gb(budget.weights)} encoder, {_gb(budget.activations)} activations); "
             f"this device has {_gb(device_memory(model.encoder.device))}",

@@ -1,7 +1,6 @@
 """The training loop of one phase."""
 
 import logging
-import math
 import signal
 import threading
 import time
@@ -27,8 +26,6 @@ from detectors.training.tracking import Tracker
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
 log = logging.getLogger(__name__)
-
-_MOST_EPOCHS = 20  # that `min_steps` asks for
 
 
 @dataclass
@@ -58,9 +55,9 @@ class PhaseLoop:
             self.team.rank,
             self.team.size,
         )
-        needed = min(math.ceil(self.phase.min_steps / len(self.feed.plan(0))), _MOST_EPOCHS)
+        needed = self.phase.epochs_for(len(self.feed.plan(0)), self.config.epochs)
         if needed > self.phase.epochs:
-            log.info("There is little data, so the phase takes %d epochs. Give epochs= to decide yourself.", needed)
+            log.info("There is little data, so the phase takes %d epochs; epochs= caps that.", needed)
             self.phase = replace(self.phase, epochs=needed)
         self.meter = Meter(list(self.model.heads), self.team.device)
 

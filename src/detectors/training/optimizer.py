@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor, distribute_tensor
 
+from detectors.encoder.rows import TunedRows
 from detectors.model import Model
 from detectors.training.phase import Phase
 
@@ -17,6 +18,7 @@ class Optimizer:
         self._phase = phase
         trainable = [(name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad]
         self._parameters = [parameter for _, parameter in trainable]
+        self._tables = [module for module in model.modules() if isinstance(module, TunedRows)]
         groups: dict[tuple[str, bool], list[Tensor]] = {}
         for name, parameter in trainable:
             part = "encoder" if name.startswith("encoder.") else "heads"
@@ -86,10 +88,17 @@ class Optimizer:
         """The model must have held the averaged weights when this optimiser was made."""
         grouped = [parameter for group in self._inner.param_groups for parameter in group["params"]]
         for index, values in state["optimizer"]["state"].items():
-            values |= {key: _cut_like(grouped[index], value) for key, value in values.items() if key != "step"}
+            values |= {key: self._fitted(grouped[index], value) for key, value in values.items() if key != "step"}
         self._inner.load_state_dict(state["optimizer"])
         for parameter, live in zip(self._parameters if self._average else [], state["live"], strict=True):
             parameter.copy_(_cut_like(parameter, live))
+
+    def _fitted(self, parameter: Tensor, moment: Tensor) -> Tensor:
+        """A checkpoint of release 0.1 has moments for a whole embedding table, of which some rows now train."""
+        for table in self._tables:
+            if parameter is table.row_changes and isinstance(moment, Tensor) and moment.shape == table.weight.shape:
+                moment = moment[table.row_tokens.to(moment.device)]
+        return _cut_like(parameter, moment)
 
     @torch.no_grad()
     def _swap(self) -> None:

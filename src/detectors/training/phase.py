@@ -7,6 +7,8 @@ from detectors.encoder.config import PARTS
 from detectors.errors import InputError
 from detectors.settings import require_choice, require_range
 
+_MOST_EPOCHS = 20  # that `min_steps` asks for
+
 
 @dataclass
 class Crop:
@@ -62,6 +64,10 @@ class Phase:
     def pieces(self, shards: int) -> int:
         """How many pieces the model is in, where FSDP offers `shards`. Only a fully unfrozen encoder needs them."""
         return shards if self.train == "all" else 1
+
+    def epochs_for(self, steps: int, cap: int | None) -> int:
+        """Its epochs if each has so many steps, with those that `min_steps` adds."""
+        return max(self.epochs, min(math.ceil(self.min_steps / steps), _MOST_EPOCHS, cap or _MOST_EPOCHS))
 
     def rate_share(self, step: int, done: float) -> float:
         """The share of the full rates at a step, counted from 0, when `done` of the phase is over."""

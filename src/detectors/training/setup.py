@@ -105,6 +105,8 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     torch.manual_seed(config.seed)
     encoder = Encoder(source, device, precision)
     model = Model(encoder, build_heads(heads, source.width), config.loss_weights == "learned")
+    for head in model.heads.values():
+        head.check_window(source.config.window)
     seen = [training_digests(dataset, shelves), *([start.seen()] if start else [])]
     provenance = {"data": dataset.provenance, "languages": config.languages, "preset": config.preset.name}
     detector = Detector(model, config.main, Calibration(config.verdict), provenance, np.unique(np.concatenate(seen)))

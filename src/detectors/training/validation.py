@@ -9,8 +9,6 @@ from detectors.batch import Features, Window
 from detectors.errors import InputError
 from detectors.inference.detector import Detector, in_chunks
 from detectors.inference.findings import Finding, find
-from detectors.inference.fitting import fit_calibration
-from detectors.records import text_digest
 from detectors.settings import suggest
 from detectors.text.windows import Tokenized
 from detectors.training.progress import progress_bar
@@ -51,15 +49,7 @@ def calibrate_and_measure(
 ) -> dict[str, dict[str, Any]]:
     """Fit the detector's calibration to these texts, and return its metrics on them."""
     records = [text.record for text in texts]
-    # A repeated text, or one that the model was trained on, is no evidence of how it does on new ones.
-    first = {text_digest(record.text): record for record in reversed(records)}
-    new = {
-        id(record)
-        for record, seen in zip(first.values(), detector.trained_on([*first.values()]), strict=True)
-        if not seen
-    }
-    machine = [detector.is_machine(record) if id(record) in new else None for record in records]
-    detector.calibration = fit_calibration(detector.calibration.config, records, machine, findings, long)
+    detector.fit_calibration(records, findings, long)
     return detector.measure(records, detector.judge(records, findings))
 
 
