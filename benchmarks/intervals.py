@@ -21,7 +21,7 @@ from detectors.metrics.spans import interval_metrics
 from detectors.predictions import Prediction
 
 HEAD = "heads.intervals"
-SIZES = "width attention_heads feedforward encoder_layers decoder_layers num_queries".split()
+SIZES = "width attention_heads feedforward encoder_layers decoder_layers".split()
 SETTINGS = {
     "default": [],
     "third": ["data.max_rows.train=2650"],
@@ -31,7 +31,7 @@ SETTINGS = {
         *(f"phases.0.{value}" for value in ("epochs=24", "patience=null", "average=0", "eps=1e-8")),
         *(f"phases.0.{value}" for value in ("weight_decay=1e-4", "final_lr_share=0.5", "lr=2e-4")),
     ],
-    "our-size": [f"{HEAD}.{size}=${{preset.decoder.{size}}}" for size in SIZES],
+    "our-size": [f"{HEAD}.{size}=${{preset.decoder.{size}}}" for size in SIZES] + [f"{HEAD}.num_queries=20"],
     "no-decoder": [f"head@{HEAD}=tagger"],
     "no-tagger": [
         f"{HEAD}.{value}" for value in ("tagger_weight=0", "focal_weight=2", "l1_weight=10", "giou_weight=1")

@@ -1,4 +1,4 @@
-"""False alarms on long human documents, and the recall of a 200-word machine passage inside them.
+"""False alarms on long human documents, and the recall of a 200-word machine passage, or a longer section, inside them.
 
 python benchmarks/long_documents.py EXPORT DATA
 
@@ -15,7 +15,7 @@ from detectors.data.dataset import load_dataset
 
 DOCUMENTS = {500: 40, 5_000: 12, 10_000: 10, 20_000: 5}
 PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
-PASSAGE_WORDS = 200
+PASSAGE_WORDS, SECTION_WORDS = 200, 1_400
 
 
 def joined(human, words, rng):
@@ -26,6 +26,14 @@ def joined(human, words, rng):
         if size == words:
             return parts
     raise SystemExit(f"The human texts hold fewer than {words} words.")
+
+
+def is_found(detector, parts, passage, share):
+    cut = round(share * len(parts))
+    start = sum(len(part) + 2 for part in parts[:cut])
+    (prediction,) = detector.predict(["\n\n".join([*parts[:cut], passage, *parts[cut:]])])
+    spans = prediction.ai_char_intervals
+    return sum(max(0, min(high, start + len(passage)) - max(low, start)) for low, high in spans) >= len(passage) / 2
 
 
 def main():
@@ -42,23 +50,20 @@ def main():
     rng = random.Random(0)
     rng.shuffle(passages)
 
-    print("| words | false alarms | passage alone |", *(f"found at the {place} |" for place in PLACES))
-    print("| --- " * (3 + len(PLACES)) + "|")
+    sections = [" ".join(rng.sample(passages, SECTION_WORDS // PASSAGE_WORDS)) for _ in passages]
+    trials = {f"at the {place}": (share, passages) for place, share in PLACES.items()}
+    trials[f"{SECTION_WORDS:,} words at the end"] = 1.0, sections
+
+    print("| words | false alarms | passage alone |", *(f"{trial} |" for trial in trials))
+    print("| --- " * (3 + len(trials)) + "|")
     for words, count in DOCUMENTS.items():
         documents = [joined(human, words, rng) for _ in range(count)]
         counts = [
             sum(bool(prediction.ai_char_intervals) for prediction in detector.predict(texts))
             for texts in (map("\n\n".join, documents), passages[:count])
         ]
-        for share in PLACES.values():
-            counts.append(0)
-            for parts, passage in zip(documents, passages, strict=False):
-                cut = round(share * len(parts))
-                start = sum(len(part) + 2 for part in parts[:cut])
-                (prediction,) = detector.predict(["\n\n".join([*parts[:cut], passage, *parts[cut:]])])
-                spans = prediction.ai_char_intervals
-                covered = sum(max(0, min(high, start + len(passage)) - max(low, start)) for low, high in spans)
-                counts[-1] += covered >= len(passage) / 2
+        for share, inserted in trials.values():
+            counts.append(sum(is_found(detector, *pair, share) for pair in zip(documents, inserted, strict=False)))
         print(f"| {words:,} |", *(f"{found} of {count} |" for found in counts), flush=True)
 
 

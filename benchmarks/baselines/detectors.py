@@ -82,7 +82,7 @@ class PlainLoop(_Decoder):
 
     def __init__(self, setup: Setup) -> None:
         ours = setup.detector.model.heads[setup.config.main].config
-        super().__init__(setup, replace(ours, tagger_weight=0.0, mixing="attention"))
+        super().__init__(setup, replace(ours, tagger_weight=0.0, mixing="attention", num_queries=20))
         self.held: dict[Window, Tensor] = {}
 
     @torch.no_grad()

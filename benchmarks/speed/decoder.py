@@ -12,6 +12,7 @@ HEADS = {
     "the same head on both sides": [
         "heads.intervals.tagger_weight=0",
         "heads.intervals.mixing=attention",
+        "heads.intervals.num_queries=20",
     ],
 }
 

@@ -84,3 +84,21 @@ def test_an_interval_never_splits_a_word(text, span, whole):
     found = Finding("0", 50, [(0, len(text))], np.array([9.0]), {}, [(*span, 0.9)])
     prediction = judge(Record("0", text), found, Calibration(), SimpleNamespace(human_classes=()))
     assert prediction.ai_char_intervals == [whole]
+
+
+def test_a_long_passage_is_found_though_single_human_windows_reach_the_ceiling_too():
+    rng = np.random.default_rng(0)
+
+    def human(*shape):
+        return np.where(rng.random(shape) < 0.02, rng.uniform(0, 2.9, shape), rng.normal(-3, 0.1, shape))
+
+    calibration = fit(human(1000), rng.uniform(2.8, 3, 1000), [finding(*human(2000))])
+    documents = human(300, 140)
+    assert np.mean([calibration.evidence(document) > calibration.limit() for document in documents]) <= 0.01
+    for first in (0, 60, 132):
+        document = documents[0].copy()
+        document[first : first + 8] = 2.95
+        assert calibration.evidence(document) > calibration.limit()
+        assert np.flatnonzero(calibration.passages(document) > calibration.limit()).tolist() == [
+            *range(first, first + 8)
+        ]

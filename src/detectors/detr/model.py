@@ -83,7 +83,7 @@ class Detr(Context):
                 starting = (self.refine(x) + logit(anchor)).sigmoid()
                 anchor = starting.detach()
 
-        queries, stacked = self.config.num_queries, torch.stack(intervals)
+        queries, stacked = anchors.shape[-2], torch.stack(intervals)
         matching_logits = torch.stack(logits)[:, :, :queries]
         if proposals is not None:
             prior = (proposals.priors + 1e-9).log() - (1 - proposals.priors).clamp(min=1e-3).log()
@@ -92,7 +92,7 @@ class Detr(Context):
 
     def _queries(self, anchors: Tensor, rows: int, targets: Targets | None) -> tuple[Tensor, Tensor, Tensor]:
         """Contents (B, Q', d), anchors (B, Q', 2) and visibility (B, Q', Q'), denoising queries included."""
-        queries = self.config.num_queries
+        queries = anchors.shape[-2]
         denoising, matching = torch.cat([self.contents, self.contents.new_tensor([[1.0], [0.0]])], dim=1)
         x, anchor = matching.expand(rows, queries, -1), anchors.expand(rows, -1, -1)
         if targets is None:

@@ -19,6 +19,8 @@ from detectors.settings import require_choice
 from detectors.tagging.crf import Crf, CrfConfig, Posterior
 from detectors.tagging.proposals import point_at_seams, propose
 
+_TRAINED_QUERIES = 20
+
 
 @dataclass
 class IntervalConfig(CrfConfig, DetrConfig, HeadConfig):
@@ -107,7 +109,9 @@ class Intervals(SpanHead):
     ) -> DetrOutput:
         if posterior is None:
             return self.detr.decode(memory, positions, mask, targets)
-        ranges, priors = propose(posterior, self.config.num_queries)
+        # The later proposals are long shots: they lengthen the ranking, and have next to nothing to teach.
+        count = self.config.num_queries if targets is None else _TRAINED_QUERIES
+        ranges, priors = propose(posterior, min(count, self.config.num_queries))
         proposals = Proposals(from_ends(ranges / mask.sum(1)[:, None, None]), priors)
         # The tagger alone shapes the memory: the decoder's gradient added nothing to it but time.
         return self.detr.decode(memory.detach(), positions, mask, targets, proposals)

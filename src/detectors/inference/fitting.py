@@ -52,7 +52,7 @@ def fit_calibration(
     human = [windows for windows, label in judged if not label]
     calibration = Calibration(config)
     for sample in (human, [finding.evidence for finding in long_findings]):
-        calibration = calibration.with_tail(np.concatenate([[], *sample]))
+        calibration = calibration.with_tails(sample)
     if human:
         calibration = replace(calibration, overall=calibration.fit_threshold(human, -np.inf))
     evidence = np.array([calibration.evidence(windows) for windows, _ in judged])

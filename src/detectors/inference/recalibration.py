@@ -66,10 +66,7 @@ def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictCon
     # Too few texts can show that a threshold is too low, but not that a lower one is safe.
     enough = _supports(calibration.fit_threshold(windows, before.even_odds), config)
     for sample in (windows, [finding.evidence for finding in findings[len(human) :]]):
-        calibration = calibration.with_tail(np.concatenate([[], *sample]))
-    if not enough:
-        start, scale = max(calibration.tail_start, before.tail_start), max(calibration.tail_scale, before.tail_scale)
-        calibration = replace(calibration, tail_start=start, tail_scale=scale)
+        calibration = calibration.with_tails(sample, never_lower=not enough)
     overall = calibration.fit_threshold(windows, before.even_odds if enough else before.limit())
     calibration = replace(calibration, overall=overall)
 

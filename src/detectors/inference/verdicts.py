@@ -74,8 +74,10 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     """The intervals of a flagged text: never none, and only where the evidence is."""
     evidence = finding.evidence
     # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
-    bar = calibration.even_odds if evidence.mean() > limit else limit + calibration.discount(len(evidence))
-    strong = evidence >= min(bar, evidence.max())
+    whole = evidence.mean() > limit
+    strength, bar = (evidence, calibration.even_odds) if whole else (calibration.passages(evidence), limit)
+    # A run's mean can carry a window that is human on its own.
+    strong = (strength >= min(bar, strength.max())) & (evidence >= min(calibration.even_odds, evidence.max()))
     # A passage goes on through the neighbouring windows that would be flagged on their own.
     flagged = binary_propagation(strong, mask=strong | (evidence > limit))
     zones = merged(zone for zone, chosen in zip(finding.zones, flagged, strict=True) if chosen)
