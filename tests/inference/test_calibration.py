@@ -99,6 +99,6 @@ def test_a_long_passage_is_found_though_single_human_windows_reach_the_ceiling_t
         document = documents[0].copy()
         document[first : first + 8] = 2.95
         assert calibration.evidence(document) > calibration.limit()
-        assert np.flatnonzero(calibration.passages(document) > calibration.limit()).tolist() == [
-            *range(first, first + 8)
-        ]
+        found = Finding("0", 50, [(2 * at, 2 * at + 2) for at in range(140)], document, {}, None)
+        prediction = judge(Record("0", "a " * 140), found, calibration, SimpleNamespace(human_classes=()))
+        assert prediction.ai_char_intervals == [(2 * first, 2 * first + 16)]
