@@ -82,7 +82,7 @@ def test_the_interval_threshold_lies_between_right_and_wrong_candidates():
 )
 def test_an_interval_never_splits_a_word(text, span, whole):
     found = Finding("0", 50, [(0, len(text))], np.array([9.0]), {}, [(*span, 0.9)])
-    prediction = judge(Record("0", text), found, Calibration(), SimpleNamespace(human_classes=()))
+    prediction = judge(Record("0", text), found, Calibration(), SimpleNamespace(name="main", human_classes=()))
     assert prediction.ai_char_intervals == [whole]
 
 
@@ -100,5 +100,5 @@ def test_a_long_passage_is_found_though_single_human_windows_reach_the_ceiling_t
         document[first : first + 8] = 2.95
         assert calibration.evidence(document) > calibration.limit()
         found = Finding("0", 50, [(2 * at, 2 * at + 2) for at in range(140)], document, {}, None)
-        prediction = judge(Record("0", "a " * 140), found, calibration, SimpleNamespace(human_classes=()))
+        prediction = judge(Record("0", "a " * 140), found, calibration, SimpleNamespace(name="main", human_classes=()))
         assert prediction.ai_char_intervals == [(2 * first, 2 * first + 16)]
