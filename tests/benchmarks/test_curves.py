@@ -33,6 +33,7 @@ def test_our_curve_passes_through_an_ordinary_runs_scores(corpus, encoders, trai
         "preset.tuned.batch_tokens=512",
         "preset.tuned.warmup_steps=2",
         "dropout=0.1",
+        "epochs=2",
         "phases=two_phase",
     ]
     follow("multitask-ours", corpus, encoders, tmp_path / "curve.json", *given)

@@ -28,7 +28,7 @@ def filled(settings, tmp_path):
     def fill(precision="fp32", **encoder):
         config = replace(base, precision=precision, encoder=replace(base.encoder, **encoder))
         setup = prepare(config, torch.device("cpu"))
-        return setup, *fill_cache(setup.detector.model, config.cache, Team(), setup.training_windows, [])
+        return setup, *fill_cache(setup.detector.model, config.cache, Team(), setup.training_windows, setup.windows())
 
     return fill
 
@@ -85,7 +85,9 @@ def test_a_changed_byte_is_never_trained_on(filled, tmp_path):
     path.write_bytes(data)
     with pytest.raises(InputError, match="damaged"):
         cache.training.read(setup.training_windows)
-    assert Cache.of(setup.detector.model, setup.config.cache).missing_bytes(setup.training_windows, []) == len(data)
+    assert Cache.of(setup.detector.model, setup.config.cache).missing_bytes(
+        setup.training_windows, setup.windows()
+    ) == len(data)
     assert filled()[2] == everything
 
 

@@ -95,4 +95,7 @@ def test_its_figures_are_those_of_the_run(settings, train, tmp_path, capsys):
     )
     run = train(*given)
     assert tokens[1] + tokens[2] == facts(run)["encoded_tokens"]  # after the window's size come train and valid
-    assert trainable[-1] == sum(weight.numel() for name, weight in weights(run).items() if name.startswith("last/"))
+    stored = [
+        weight for name, weight in weights(run).items() if name.startswith("last/") and weight.is_floating_point()
+    ]
+    assert trainable[-1] == sum(weight.numel() for weight in stored)

@@ -1,6 +1,7 @@
 """What `dry_run=true` prints."""
 
 from detectors.encoder.memory import device_memory
+from detectors.encoder.rows import plain_table
 from detectors.training.cache import Cache
 from detectors.training.setup import Setup
 
@@ -18,6 +19,8 @@ def describe_needs(setup: Setup, shards: int) -> str:
     lines.append(f"left out: {len(setup.dataset.left_out):,} rows")
     for index, (phase, budget) in enumerate(zip(config.phases, setup.budgets, strict=True)):
         trainable = budget.trainable + head_parameters
+        if phase.train == "all" and (table := plain_table(model.encoder.source.skeleton())) is not None:
+            trainable -= (table.num_embeddings - len(setup.tokens_in_use)) * table.embedding_dim
         cached = 0
         if config.caches(phase):
             scored = setup.windows(*setup.scored_in(index))

@@ -3,13 +3,12 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from detectors.errors import InputError
@@ -17,7 +16,6 @@ from detectors.exports.writing import write_export
 from detectors.files import remove, write_json, write_jsonl
 from detectors.inference.findings import Finding
 from detectors.model import Model
-from detectors.text.windows import Tokenized, Windower
 from detectors.training.cache import Cache, fill_cache
 from detectors.training.checkpoints import Checkpoints, Progress
 from detectors.training.config import RunConfig
@@ -114,7 +112,7 @@ def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int
     config, model = setup.config, setup.detector.model
     phase = config.phases[index]
     torch.manual_seed(config.seed + index)  # a new adapter starts the same on every process
-    tokens = _tokens_in(setup.texts["train"], model.encoder.source.windower) if phase.train == "all" else None
+    tokens = setup.tokens_in_use if phase.train == "all" else None
     team.together(lambda: model.encoder.tune(phase.train, phase.layers, tokens))
     cache, encoded = None, 0
     if config.caches(phase):
@@ -125,14 +123,6 @@ def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int
     if cache is None:
         team.together(model.encoder.loaded)
     return cache, encoded
-
-
-def _tokens_in(texts: Sequence[Tokenized], windower: Windower) -> np.ndarray:
-    """No other token's embedding would get a gradient."""
-    used = {*windower.opening, *windower.closing}
-    for text in texts:
-        used.update(text.ids.tolist())
-    return np.array(sorted(used))
 
 
 def _conclude(

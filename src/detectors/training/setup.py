@@ -73,6 +73,15 @@ class Setup:
         """Changes with the tokenizer and with attacked copies, which the data's own fingerprint knows nothing of."""
         return self.library.ids_fingerprint(self.texts["train"])
 
+    @cached_property
+    def tokens_in_use(self) -> np.ndarray:
+        """No other token's embedding would get a gradient."""
+        windower = self.detector.model.encoder.source.windower
+        used = {*windower.opening, *windower.closing}
+        for text in self.texts["train"]:
+            used.update(text.ids.tolist())
+        return np.array(sorted(used))
+
     def windows(self, *splits: str) -> Examples[Window]:
         texts = Texts.join([self.texts[split] for split in splits if split in self.texts])
         return self.library.windows(texts, lambda window: True, "all")
