@@ -38,7 +38,9 @@ def test_two_processes_give_the_result_of_one(settings, tmp_path, read_json):
 @pytest.mark.slow
 @pytest.mark.parametrize(("task", "encoder"), [("detect", "mistral"), ("joint", "bert"), ("joint", "deberta")])
 def test_one_two_and_three_processes_agree_on_awkward_steps(settings, tmp_path, read_json, task, encoder):
-    one, two, three = (run_on(size, settings, tmp_path, task, encoder=encoder) for size in (1, 2, 3))
+    # The tiny BERT's first token hardly depends on the text, so its scores tie and rounding would move the AUROC.
+    extra = ["heads.authorship.pooling=mean"] if encoder == "bert" else []
+    one, two, three = (run_on(size, settings, tmp_path, task, *extra, encoder=encoder) for size in (1, 2, 3))
     assert_same(one, two)
     assert_same(one, three)
     assert facts(one)["steps"] == (40 if task == "joint" else 20)
