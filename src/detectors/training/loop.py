@@ -55,7 +55,8 @@ class PhaseLoop:
             self.team.rank,
             self.team.size,
         )
-        needed = self.phase.epochs_for(len(self.feed.plan(0)), self.config.epochs)
+        self.epoch_steps = len(self.feed.plan(0))
+        needed = self.phase.epochs_for(self.epoch_steps, self.config.epochs)
         if needed > self.phase.epochs:
             log.info("There is little data, so the phase takes %d epochs; epochs= caps that.", needed)
             self.phase = replace(self.phase, epochs=needed)
@@ -63,7 +64,7 @@ class PhaseLoop:
 
     def run(self) -> None:
         progress, phase = self.progress, self.phase
-        total = min(phase.epochs * len(self.feed.plan(0)), phase.max_steps or np.inf)
+        total = min(phase.epochs * self.epoch_steps, phase.max_steps or np.inf)
         label = f"phase {progress.phase + 1}/{len(self.config.phases)} ({phase.train})"
         with (
             replicated(self.model, self.team, phase) as self.replicas,

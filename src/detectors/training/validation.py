@@ -16,7 +16,7 @@ from detectors.training.team import Team
 
 _BETTER_WHEN_LOWER = (
     "false_positive_rate false_positives calibration_error uncertain boundary_error_words human_flagged"
-)
+).split()
 _CHUNK_TOKENS = 2_000_000
 
 
@@ -63,5 +63,6 @@ def monitored(metrics: dict[str, dict[str, Any]], monitor: Sequence[str]) -> flo
     for name in monitor:
         if name not in known:
             raise InputError(f"monitor: '{name}' is not a metric that valid can give. {suggest(name, known)}")
-    lower = _BETTER_WHEN_LOWER.split()
-    return float(np.mean([-known[name] if name.partition(".")[2] in lower else known[name] for name in monitor]))
+    return float(
+        np.mean([-known[name] if name.partition(".")[2] in _BETTER_WHEN_LOWER else known[name] for name in monitor])
+    )
