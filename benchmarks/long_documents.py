@@ -28,12 +28,14 @@ def joined(human, words, rng):
     raise SystemExit(f"The human texts hold fewer than {words} words.")
 
 
-def is_found(detector, parts, passage, share):
+def marked(detector, parts, passage, share):
+    """The characters marked inside the passage and outside it, if it is found."""
     cut = round(share * len(parts))
     start = sum(len(part) + 2 for part in parts[:cut])
     (prediction,) = detector.predict(["\n\n".join([*parts[:cut], passage, *parts[cut:]])])
     spans = prediction.ai_char_intervals
-    return sum(max(0, min(high, start + len(passage)) - max(low, start)) for low, high in spans) >= len(passage) / 2
+    inside = sum(max(0, min(high, start + len(passage)) - max(low, start)) for low, high in spans)
+    return (inside, sum(high - low for low, high in spans) - inside) if inside >= len(passage) / 2 else None
 
 
 def main():
@@ -56,6 +58,7 @@ def main():
 
     print("| words | false alarms | passage alone |", *(f"{trial} |" for trial in trials))
     print("| --- " * (3 + len(trials)) + "|")
+    characters = []
     for words, count in DOCUMENTS.items():
         documents = [joined(human, words, rng) for _ in range(count)]
         counts = [
@@ -63,8 +66,14 @@ def main():
             for texts in (map("\n\n".join, documents), passages[:count])
         ]
         for share, inserted in trials.values():
-            counts.append(sum(is_found(detector, *pair, share) for pair in zip(documents, inserted, strict=False)))
+            found = [
+                marks for pair in zip(documents, inserted, strict=False) if (marks := marked(detector, *pair, share))
+            ]
+            counts.append(len(found))
+            characters += found if inserted is passages else []
         print(f"| {words:,} |", *(f"{found} of {count} |" for found in counts), flush=True)
+    inside, outside = (sum(marks[side] for marks in characters) for side in (0, 1))
+    print(f"\nWhere a passage is found, {inside:,} characters are marked inside it and {outside:,} outside.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Making torch quick on a CPU, in the same fp32.
+"""Making torch quick on a CPU.
 
-MKL, which torch multiplies with, does not use AVX-512 on AMD's processors. oneDNN, also part of torch, does.
+MKL, which torch multiplies fp32 with, does not use AVX-512 on AMD's processors. oneDNN, also part of torch, does.
 """
 
 import ctypes
@@ -20,6 +20,7 @@ os.environ.setdefault("LRU_CACHE_CAPACITY", "24")
 
 _LEAST_PRODUCTS = 4_000_000  # below this, making a kernel costs more than it saves
 _LONG_TOKENS = 224  # from here on, a call for each attention head beats torch's one call through MKL
+_PIECE_SCORES = 1 << 19
 _USUAL_ROWS = 2048
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -48,8 +49,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A linear layer's output in fp32, with no gradient."""
-    if not _gains(inputs, weight):
+    """A linear layer's output, with no gradient."""
+    if inputs.dtype != torch.float32 or not _gains(inputs, weight):
         return functional.linear(inputs, weight, bias)
     return _onednn(inputs, weight, bias)
 
@@ -69,6 +70,8 @@ def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool
 def summed_products(left: Tensor, right: Tensor) -> Tensor:
     """(M, N) from (..., M) and (..., N): a weight's gradient."""
     left, right = (values.contiguous().view(-1, values.shape[-1]) for values in (left, right))
+    if left.dtype != torch.float32:
+        return left.t() @ right
     # The first operand is copied to be transposed, so that is the narrower one.
     if left.shape[1] <= right.shape[1]:
         return times(left.t(), right.t())
@@ -78,6 +81,8 @@ def summed_products(left: Tensor, right: Tensor) -> Tensor:
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
     """Attention over (B, H, T, d). `mask` (B, 1, 1, T) is false at the padding on the right."""
     rows, heads, length, width = query.shape
+    if query.is_cpu and query.dtype == torch.bfloat16:
+        return _attend_in_pieces(query, key, value, mask, dropout)
     scoring = not dropout and not torch.is_grad_enabled() and is_cpu_fp32(query, key)
     if not (scoring and length >= _LONG_TOKENS and _onednn_is_faster()):
         return functional.scaled_dot_product_attention(query, key, value, mask, dropout)
@@ -90,6 +95,24 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
         for output, asking, offered, held in zip(mixed[row, :, :size], queries, keys, values, strict=True):
             output.copy_(_onednn(_onednn(asking, offered).softmax(-1), held))
     return mixed
+
+
+def _attend_in_pieces(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
+    """A few heads at a time, so that their scores stay in the processor's cache.
+
+    In bf16, torch's fused kernel is slower than in fp32, and its backward pass takes longer than the rest of a step.
+    """
+    rows, heads, length, width = query.shape
+    barred = query.new_zeros(rows, heads, 1, key.shape[2])
+    if mask is not None:
+        barred.masked_fill_(~mask, -torch.inf)
+    together = max(1, _PIECE_SCORES // (length * key.shape[2]))
+    pieces = zip(*(part.flatten(0, 1).split(together) for part in (query, key, value, barred)), strict=True)
+    mixed = [
+        functional.dropout(bars.baddbmm(asking, offered.mT, alpha=width**-0.5).softmax(-1), dropout).bmm(held)
+        for asking, offered, held, bars in pieces
+    ]
+    return torch.cat(mixed).unflatten(0, (rows, heads))
 
 
 class FastLinear(nn.Linear):

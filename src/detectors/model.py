@@ -95,7 +95,8 @@ class Model(nn.Module):
     def _features(self, windows: Sequence[Window], cached: Features | None) -> Features:
         if cached is not None:
             return cached.to(self.encoder.device)
-        dtype = self.encoder.precision.bulk if self.training and self.encoder.frozen else None
+        precision = self.encoder.precision
+        dtype = (precision.bulk if self.encoder.frozen else precision.learning) if self.training else None
         return self.encoder(windows, dtype, first_only=all(head.first_token_only for head in self.heads.values()))
 
 

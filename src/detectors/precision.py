@@ -28,15 +28,18 @@ class Precision:
     """The encoder's number formats. Trainable weights, heads and losses are always fp32."""
 
     exact: torch.dtype
-    """For frozen weights, for scoring, and for passes that gradients flow through."""
+    """For frozen weights, and for scoring."""
     bulk: torch.dtype
     """For a frozen encoder's pass over the training rows."""
+    learning: torch.dtype
+    """For passes that gradients flow through."""
 
     @classmethod
-    def choose(cls, setting: str, device: torch.device) -> "Precision":
+    def choose(cls, setting: str, device: torch.device, exact_gradients: bool = False) -> "Precision":
         require_choice("precision", setting, ["auto", *_FORMATS])
         if setting != "auto":
-            return cls(_FORMATS[setting], _FORMATS[setting])
+            return cls(*[_FORMATS[setting]] * 3)
         fast = fast_dtype(device)
         # In fp32, a CPU's score for a text is the same in any batch and on any other CPU.
-        return cls(torch.float32 if device.type == "cpu" else fast, fast)
+        exact = torch.float32 if device.type == "cpu" else fast
+        return cls(exact, fast, exact if exact_gradients else fast)

@@ -14,10 +14,11 @@ from detectors.records import Record
 SMALL = {"width": 8, "attention_heads": 2, "feedforward": 8, "encoder_layers": 1, "num_queries": 4, "mixing": "pooling"}
 
 
-def test_averages_agree_with_a_loop():
-    values, mask = torch.randn(2, 7, 4), torch.arange(7) < torch.tensor([[7], [4]])
+@pytest.mark.parametrize("lengths", [[7, 4], [1], [16, 15], [70, 33, 17]])
+def test_averages_agree_with_a_loop(lengths):
+    values, mask = torch.randn(len(lengths), lengths[0], 4), torch.arange(lengths[0]) < torch.tensor(lengths)[:, None]
     found = Surroundings(mask, 2).averages(values)
-    for row, length in enumerate([7, 4]):
+    for row, length in enumerate(lengths):
         for token in range(length):
             expected = []
             for side in (range(token + 1), range(token, length)):

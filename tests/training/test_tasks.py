@@ -126,13 +126,6 @@ def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(setti
     torch.testing.assert_close(rows._inner.state[table.row_changes]["exp_avg"], 0.1 * gradient[[3, 9]])
 
 
-def test_a_window_too_long_for_pooling_is_refused():
-    (head,) = build_heads({"marks": {"kind": "tagger", "mixing": "pooling"}}, 8).values()
-    head.check_window(4096)
-    with pytest.raises(InputError, match="mixing=attention"):
-        head.check_window(4097)
-
-
 def test_a_metric_that_is_better_when_lower_is_negated():
     metrics = {"verdict": {"auroc": 0.9, "false_positive_rate": 0.1}}
     assert monitored(metrics, ["verdict.auroc", "verdict.false_positive_rate"]) == pytest.approx(0.4)

@@ -11,34 +11,50 @@ from torch.nn import functional
 
 from detectors.detr.config import ContextConfig
 from detectors.detr.layers import FeedForward
-from detectors.kernels import linear
 
 _SHORTEST, _LONGEST = 2.5, 160.0  # tokens, over which a neighbour's weight falls to 1/e
-LONGEST_WINDOW = 4096  # the weights grow with its square, to 1 GB here
 _FAINTEST = -40.0  # smaller weights would be subnormal numbers, which are slow
+_BLOCK = 16
 
 
 class Surroundings:
-    """A batch's averaging weights, for several reaches."""
+    """A batch's averaging weights, for several reaches.
+
+    Tokens are weighed one by one within a block. All that lies beyond it comes in as one decayed sum from each side.
+    """
 
     def __init__(self, mask: Tensor, reaches: int) -> None:
         self.mask = mask
-        position = torch.arange(mask.shape[1], device=mask.device)
+        self._blocks = (mask.shape[1] + _BLOCK - 1) // _BLOCK
         rates = torch.linspace(-math.log(_SHORTEST), -math.log(_LONGEST), reaches, device=mask.device).exp()
-        distance = (position[:, None] - position).float()
-        leftward = (-rates[:, None, None] * distance).clamp(_FAINTEST, 0.0).exp() * (distance >= 0)
-        self._weights = torch.cat([leftward, leftward.transpose(1, 2)], dim=1)
-        self._shares = 1 / (self._weights @ mask.t().float() + 0.5)[..., None]
+
+        def decay(distance: Tensor) -> Tensor:
+            return (-rates[:, None, None] * distance).clamp(_FAINTEST, 0.0).exp() * (distance >= 0)
+
+        token, block = (torch.arange(count, device=mask.device) for count in (_BLOCK, self._blocks))
+        leftward, entering = decay(token[:, None] - token), decay(token[:, None] + 1)
+        none = torch.zeros_like(entering)
+        self._leaving = torch.cat([leftward[:, -1:], leftward[:, :, :1].mT], dim=1)
+        earlier = decay(_BLOCK * (block[:, None] - block - 1))
+        self._between = torch.stack([earlier, earlier.mT], dim=1)
+        sides = [torch.cat([leftward, entering, none], dim=2), torch.cat([leftward.mT, none, entering.flip(1)], dim=2)]
+        self._within = torch.cat(sides, dim=1)
+        self._shares = 1 / (self._sums(mask[..., None, None].expand(-1, -1, reaches, 1).float()) + 0.5)
 
     def averages(self, values: Tensor) -> Tensor:
         """(B, T, d) to (B, T, 2d). Each reach has its own share of the channels."""
-        rows, tokens = self.mask.shape
-        parts = (values * self.mask[..., None]).transpose(0, 1).chunk(len(self._weights), dim=2)
-        means = []
-        for part, weights, shares in zip(parts, self._weights, self._shares, strict=True):
-            sums = linear(weights, part.flatten(1).t()).unflatten(1, (rows, part.shape[2]))
-            means.append((sums * shares).unflatten(0, (2, tokens)).unbind(0))
-        return torch.cat([mean.transpose(0, 1) for side in zip(*means, strict=True) for mean in side], dim=2)
+        values = (values * self.mask[..., None]).unflatten(2, (len(self._within), -1))
+        return (self._sums(values) * self._shares).flatten(2)
+
+    def _sums(self, values: Tensor) -> Tensor:
+        """(B, T, reach, c) to (B, T, side, reach, c)."""
+        rows, tokens, reaches, channels = values.shape
+        values = functional.pad(values, (0, 0, 0, 0, 0, self._blocks * _BLOCK - tokens))
+        blocks = values.reshape(rows, self._blocks, _BLOCK, reaches, channels).permute(3, 2, 1, 0, 4).flatten(2)
+        leaving = (self._leaving @ blocks).unflatten(2, (self._blocks, -1))
+        sums = self._within @ torch.cat([blocks, (self._between @ leaving).flatten(2)], dim=1)
+        sums = sums.reshape(reaches, 2, _BLOCK, self._blocks, rows, channels).permute(4, 3, 2, 1, 0, 5)
+        return sums.flatten(1, 2)[:, :tokens]
 
 
 class PoolingLayer(nn.Module):

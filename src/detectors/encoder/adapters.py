@@ -10,7 +10,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
-from detectors.kernels import FastLinear, is_cpu_fp32, summed_products, times
+from detectors.kernels import FastLinear, summed_products, times
 
 
 def fuse_adapters(body: nn.Module) -> None:
@@ -27,16 +27,22 @@ class FusedLora(lora.Linear):
         drops = self.training and isinstance(self.lora_dropout["default"], nn.Dropout)
         # Merging costs as much as this many rows of the plain way, whatever the input.
         few = x.numel() < 4 * len(down) * base.in_features
-        if drops or few or base.weight.requires_grad or not is_cpu_fp32(x, base.weight):
+        plain = base.weight.is_cpu and base.weight.dtype == torch.float32 and not base.weight.requires_grad
+        if drops or few or not plain or torch.compiler.is_compiling():
             return super().forward(x, *args, **kwargs)
+        if torch.is_autocast_enabled("cpu"):
+            x = x.to(torch.get_autocast_dtype("cpu"))
         return _Merged.apply(x, base.weight, base.bias, down, up * self.scaling["default"])
 
 
 class _Merged(torch.autograd.Function):
+    """Products are in the inputs' format."""
+
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor) -> Tensor:
+        down, up = down.to(inputs.dtype), up.to(inputs.dtype)
         context.save_for_backward(inputs, weight, down, up)  # not the merged weight, a second copy of the model
-        return times(inputs, weight.addmm(up, down), bias).detach()
+        return times(inputs, _merged(weight, down, up), None if bias is None else bias.to(inputs.dtype)).detach()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -44,9 +50,14 @@ class _Merged(torch.autograd.Function):
         inputs, weight, down, up = context.saved_tensors
         gradient = gradient.contiguous()
         return (
-            times(gradient, weight.addmm(up, down).t()) if context.needs_input_grad[0] else None,
+            times(gradient, _merged(weight, down, up).t()) if context.needs_input_grad[0] else None,
             None,
             None,
             summed_products(times(gradient, up.t()), inputs),
             summed_products(gradient, times(inputs, down)),
         )
+
+
+def _merged(weight: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    """Added before it is rounded, or a small update would be lost."""
+    return (weight + up @ down).to(up.dtype)

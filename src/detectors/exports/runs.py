@@ -16,6 +16,7 @@ from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.inference.fitting import long_documents
 from detectors.inference.recalibration import find_with_progress
+from detectors.inference.wording import Wording
 from detectors.records import text_digest
 from detectors.settings import strict
 
@@ -53,8 +54,13 @@ class Run:
         detector = Detector.from_export(checkpoint, device)
         digests = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
         detector.seen = np.unique(np.concatenate([digests, *self._seen_earlier()]))
-        valid = dataset.splits["valid"]
-        long = long_documents([record for record in valid if detector.is_machine(record) is False])
+        windower, train, valid = (
+            detector.model.encoder.source.windower,
+            dataset.splits["train"],
+            dataset.splits["valid"],
+        )
+        detector.wording = Wording.fit(len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine)
+        long = long_documents(detector.new_humans(valid))
         findings = find_with_progress(detector, [*valid, *long], "calibrating")
         own, joined = findings[: len(valid)], findings[len(valid) :]
         detector.fit_calibration(valid, own, joined)
@@ -63,7 +69,7 @@ class Run:
         scored = own if split == "valid" else find_with_progress(detector, records, "measuring")
         metrics = detector.measure(records, detector.judge(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
-        return {"calibration": detector.calibration, "provenance": detector.provenance, "seen": detector.seen}
+        return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "wording")}
 
     def _seen_earlier(self) -> list[np.ndarray]:
         try:

@@ -19,7 +19,7 @@ from detectors.errors import InputError
 from detectors.exports.card import model_card
 from detectors.files import atomic, write_json
 from detectors.inference.detector import Detector
-from detectors.inference.export import ENCODER, MANIFEST, SEEN, TOKENIZER, WEIGHTS, Export, Manifest
+from detectors.inference.export import ENCODER, MANIFEST, SEEN, TOKENIZER, WEIGHTS, WORDING, Export, Manifest
 from detectors.model import under
 
 CARD = "README.md"
@@ -88,7 +88,10 @@ def fill_export(folder: Path, detector: Detector, bundle: bool | None = None) ->
 
 def write_parts(folder: Path, detector: Detector, manifest: Manifest, weights: Mapping[str, Tensor]) -> None:
     """All of an export but the encoder's own folder."""
-    write_weights(folder, manifest, {name: weight for name, weight in weights.items() if name != "log_variances"})
+    weights = {name: weight for name, weight in weights.items() if name != "log_variances"}
+    if detector.wording and detector.calibration.wording:
+        weights |= {WORDING + name: values for name, values in detector.wording.tensors().items()}
+    write_weights(folder, manifest, weights)
     detector.model.encoder.source.tokenizer.save_pretrained(folder / TOKENIZER)
     write_seen(folder, detector)
     write_card(folder, model_card(manifest, detector.calibration))

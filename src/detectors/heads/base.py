@@ -54,9 +54,6 @@ class Head(nn.Module, ABC):
     def check_config(cls, name: str, config: Any) -> None:
         """Refuse bad values, before any data is read."""
 
-    def check_window(self, tokens: int) -> None:
-        """Refuse a window that is too long for this head."""
-
     @classmethod
     def fit_config(cls, name: str, config: Any, splits: Splits, causal: bool) -> Any:
         """Check the config against the data and the encoder, and return it with what depends on them filled in."""

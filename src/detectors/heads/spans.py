@@ -9,7 +9,6 @@ from torch import Tensor
 
 from detectors.batch import Reading, Window
 from detectors.detr.layers import ACTIVATIONS
-from detectors.detr.pooling import LONGEST_WINDOW
 from detectors.errors import InputError
 from detectors.heads.base import Head, Splits
 from detectors.metrics.spans import interval_metrics
@@ -38,12 +37,6 @@ class SpanHead(Head):
         if config.width % 4 or config.width % config.attention_heads:
             raise InputError(
                 f"heads.{name}.width={config.width} must divide by 4 and by attention_heads={config.attention_heads}."
-            )
-
-    def check_window(self, tokens: int) -> None:
-        if self.config.mixing == "pooling" and tokens > LONGEST_WINDOW:
-            raise InputError(
-                f"encoder.window={tokens} needs heads.{self.name}.mixing=attention: the limit is {LONGEST_WINDOW}."
             )
 
     @classmethod

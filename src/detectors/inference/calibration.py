@@ -1,20 +1,21 @@
 """Turning a model's evidence into a probability, and choosing when it is enough for a verdict."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import betaincinv, expit
 
+from detectors.inference.chance import Bell, Stretches, Tail
 from detectors.settings import require_range
 
 _MARGIN = 1e-3  # keeps rounding from lifting the human text at the threshold over it
-_TAIL_SHARE = 0.1
 # A passage is a run of windows of one of these lengths. Each may use this share of the false-positive rate.
 _RUN_SHARES = {1: 0.5, 2: 0.1, 3: 0.1, 4: 0.1, 8: 0.1}
+_WORDING_SHARE = 0.5  # of the rate goes to wording, where it is weighed, and the runs share the rest
+_ENOUGH_STRETCHES = 500
+_USUAL_STRETCHES = 100  # of several bells, the one that is strictest with so many is kept
 
 
 @dataclass
@@ -29,6 +30,13 @@ class VerdictConfig:
         require_range("verdict.confidence", self.confidence, 0.5, 0.9999)
         require_range("verdict.min_words", self.min_words, 1, 100)
 
+    def allowance(self, texts: int) -> tuple[int, float]:
+        """How many of so many human texts may be flagged, and the bound on the rate that this gives."""
+        flagged = np.arange(texts)
+        bounds = betaincinv(flagged + 1, texts - flagged, self.confidence)
+        allowed = max(int((bounds <= self.false_positive_rate).sum()) - 1, 0)
+        return allowed, float(bounds[allowed])
+
 
 @dataclass
 class Threshold:
@@ -42,36 +50,9 @@ class Threshold:
         """The lowest threshold, not below `floor`, whose Clopper-Pearson bound is within the rate."""
         if not len(human):
             return cls(floor)
-        flagged = np.arange(len(human))
-        bounds = betaincinv(flagged + 1, len(human) - flagged, config.confidence)
-        allowed = max(int((bounds <= config.false_positive_rate).sum()) - 1, 0)
+        allowed, bound = config.allowance(len(human))
         evidence = float(np.sort(human)[::-1][allowed]) + _MARGIN
-        return cls(max(evidence, floor), len(human), float(bounds[allowed]))
-
-
-@dataclass
-class Tail:
-    """Among n human windows, the mean of `run` neighbours rarely exceeds `start + scale * ln(n)`."""
-
-    run: int = 1
-    start: float = 0.0
-    scale: float = 1.0
-
-    def means(self, windows: np.ndarray) -> np.ndarray:
-        """Of each run, by its first window."""
-        return sliding_window_view(windows, self.run).mean(1) if len(windows) >= self.run else np.empty(0)
-
-    def chance(self, windows: int) -> float:
-        return self.start + self.scale * math.log(windows)
-
-    def fitted(self, human: Sequence[np.ndarray], rate: float) -> Self | None:
-        """An exponential tail over the highest tenth of these texts' runs, if there are enough."""
-        means = np.concatenate([[], *map(self.means, human)])
-        if len(means) < 2 * self.run / _TAIL_SHARE:
-            return None
-        start = float(np.quantile(means, 1 - _TAIL_SHARE))
-        scale = float((means[means >= start] - start).mean())
-        return replace(self, start=start + scale * math.log(_TAIL_SHARE / rate), scale=scale)
+        return cls(max(evidence, floor), len(human), bound)
 
 
 @dataclass
@@ -89,6 +70,7 @@ class Calibration:
     """The `Tail` of single windows."""
     run_tails: list[Tail] = field(default_factory=list)
     """Those of longer runs, which tell a passage even where single windows of both kinds reach the model's ceiling."""
+    wording: Bell | None = None
     interval_threshold: float = 0.5
     marks_likely: bool = False
     """Whether a flagged text's likely stretches are marked beside its candidates."""
@@ -133,25 +115,65 @@ class Calibration:
                 np.maximum(covered, means, out=covered)
         return strongest
 
-    def evidence(self, windows: np.ndarray) -> float:
-        """A text's evidence: that of its strongest passage, or of the whole if that is more."""
-        return float(windows[0] if len(windows) == 1 else max(self.passages(windows).max(), windows.mean()))
+    def surplus(self, stretches: Stretches | None, among: int | None = None) -> np.ndarray:
+        """How far each stretch's wording lies beyond chance, in a text with so many. It counts only if its window
+        is likelier machine-written than not."""
+        if self.wording is None or stretches is None:
+            return np.empty(0)
+        rate = _WORDING_SHARE * self.config.false_positive_rate / (among or len(stretches.odds))
+        chance = self.wording.chance(rate) + _MARGIN
+        return np.where(stretches.support > self.even_odds, stretches.odds - chance, -np.inf)
+
+    def worded(self, stretches: Stretches | None) -> np.ndarray:
+        """Each stretch's evidence: none within chance, and beyond it the threshold's and its surplus."""
+        surplus = self.surplus(stretches)
+        return np.where(surplus > 0, self.overall.evidence + surplus / self.slope, -np.inf)
+
+    def evidence(self, windows: np.ndarray, stretches: Stretches | None = None) -> float:
+        """A text's evidence: that of its strongest passage or stretch, or of the whole if that is more."""
+        if len(windows) == 1:
+            return float(windows[0])
+        return float(max(self.passages(windows).max(), self.worded(stretches).max(initial=windows.mean())))
+
+    def with_wording(self, human: Sequence[Stretches | None], never_lower: bool = False) -> Self:
+        """Refit the bell. Few stretches can show that it is too low, but cannot set or lower it."""
+        read = [stretches for stretches in human if stretches]
+        enough = sum(len(stretches.odds) for stretches in read) >= _ENOUGH_STRETCHES
+        bells = Bell.fits(read) if enough or self.wording else []
+        if self.wording and (never_lower or not enough):
+            bells.append(self.wording)
+        rate = self.config.false_positive_rate / _USUAL_STRETCHES
+        return replace(self, wording=max(bells, key=lambda bell: bell.chance(rate), default=None))
+
+    def sparing(self, human: Sequence[Stretches | None]) -> Self:
+        """Raise the bell until wording takes no more than its share of the false positives that these texts allow."""
+        if self.wording is None or not human:
+            return self
+        peaks = sorted((self.surplus(stretches).max(initial=0.0) for stretches in human), reverse=True)
+        peak = float(peaks[int(_WORDING_SHARE * self.config.allowance(len(human))[0])])
+        return replace(self, wording=replace(self.wording, centre=self.wording.centre + peak + _MARGIN * (peak > 0)))
 
     def with_tails(self, human: Sequence[np.ndarray], never_lower: bool = False) -> Self:
         """Refit each tail that these texts' windows suffice for."""
         tails = {tail.run: tail for tail in self.tails}
+        rate = self.config.false_positive_rate * (1 - _WORDING_SHARE if self.wording else 1)
         for run, share in _RUN_SHARES.items():
-            if new := Tail(run).fitted(human, share * self.config.false_positive_rate):
+            if new := Tail(run).fitted(human, share * rate):
                 old = tails.get(run, new) if never_lower else new
                 tails[run] = Tail(run, max(old.start, new.start), max(old.scale, new.scale))
         single, *longer = tails.values()
         return replace(self, tail_start=single.start, tail_scale=single.scale, run_tails=longer)
 
-    def fit_threshold(self, human: Sequence[np.ndarray], floor: float) -> Threshold:
-        """`human` has each text's windows. A run within chance cannot flag its text at any threshold."""
+    def fit_threshold(self, human: Sequence[tuple[np.ndarray, Stretches | None]], floor: float) -> Threshold:
+        """`human` has each text's windows and stretches, which `sparing` has seen.
 
-        def decisive(text: np.ndarray) -> float:
+        A run within chance cannot flag its text at any threshold, and a stretch beyond it does at every one.
+        """
+
+        def decisive(text: np.ndarray, stretches: Stretches | None) -> float:
+            if (self.surplus(stretches) > 0).any():
+                return np.inf
             peaks = ((tail.means(text).max(), tail) for tail in self.tails if tail.run < len(text))
             return max([text.mean(), *(peak for peak, tail in peaks if peak > tail.chance(len(text)))])
 
-        return Threshold.fit(np.array([*map(decisive, human)]), self.config, floor)
+        return Threshold.fit(np.array([decisive(*text) for text in human]), self.config, floor)

@@ -16,12 +16,13 @@ from detectors.encoder.memory import frozen_bytes, require_room
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
-from detectors.inference.export import Export
+from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import fit_calibration
+from detectors.inference.fitting import fit_calibration, staleness
 from detectors.inference.verdicts import judge
+from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
-from detectors.model import Model, build_heads
+from detectors.model import Model, build_heads, under
 from detectors.precision import Precision, default_device
 from detectors.predictions import Prediction
 from detectors.records import Record, text_digest
@@ -48,6 +49,7 @@ class Detector:
     """What it was trained on, and how it scored."""
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
     """Digests of the texts that it was trained on."""
+    wording: Wording | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -75,14 +77,16 @@ class Detector:
         needed = sum(weight.numel() * frozen_bytes(name, source.config, dtype) for name, weight in weights)
         remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""
         require_room(needed, source.config, device, remedy)
+        stored = export.weights()
+        wording = Wording.from_tensors(under(WORDING, stored)) if calibration.wording else None
         with torch.random.fork_rng([]):
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
             try:
-                model.load_trained(export.weights())
+                model.load_trained(stored)
                 encoder.settle()
             except SafetensorError as error:
                 raise InputError(f"The weights of {encoder.source.config.name} are damaged: {error}") from None
-        return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen())
+        return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), wording)
 
     def predict(
         self,
@@ -113,10 +117,10 @@ class Detector:
         windower = self.model.encoder.source.windower
         texts = windower.tokenize(records)
         if advance is None:
-            return find(self.model, self.main, texts)
+            return find(self.model, self.main, texts, wording=self.wording)
         tokens = sum(len(window) for text in texts for window in windower.cut(text))
         characters = sum(len(record.text) for record in records)
-        return find(self.model, self.main, texts, advance=lambda done: advance(done * characters / tokens))
+        return find(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.wording)
 
     def judge(self, records: Sequence[Record], findings: Sequence[Finding]) -> list[Prediction]:
         main = self.model.heads[self.main]
@@ -126,14 +130,16 @@ class Detector:
 
     def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
         """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
-        # A repeated text, or one that the model was trained on, is no evidence of how it does on new ones.
-        met: set[int] = set()
-        machine = []
-        for record, seen in zip(records, self.trained_on(records), strict=True):
-            digest = text_digest(record.text)
-            machine.append(None if seen or digest in met else self.is_machine(record))
-            met.add(digest)
+        machine = self._new_authors(records)
         self.calibration = fit_calibration(self.calibration.config, records, machine, findings, long)
+
+    def new_humans(self, records: Sequence[Record]) -> list[Record]:
+        """Those that can bound a false-positive rate."""
+        return [record for record, machine in zip(records, self._new_authors(records), strict=True) if machine is False]
+
+    def _new_authors(self, records: Sequence[Record]) -> list[bool | None]:
+        stale = staleness(records, self.seen)
+        return [None if reason else self.is_machine(record) for record, reason in zip(records, stale, strict=True)]
 
     def is_machine(self, record: Record) -> bool | None:
         """Whether the record's label says that it holds machine writing; None if it has no label."""

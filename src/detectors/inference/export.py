@@ -25,6 +25,8 @@ from detectors.settings import require_choice, strict
 FORMAT_VERSION = 1
 MANIFEST = "detector.json"
 WEIGHTS = "weights.safetensors"
+WORDING = "wording."
+"""How the names of its weights start."""
 SEEN = "seen.safetensors"
 TOKENIZER = "tokenizer"
 ENCODER = "encoder"

@@ -7,7 +7,9 @@ import numpy as np
 
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.memory import device_memory
+from detectors.inference.chance import Stretches
 from detectors.inference.stitch import stitch, within
+from detectors.inference.wording import Wording
 from detectors.model import Model
 from detectors.predictions import Candidate
 from detectors.records import Span
@@ -29,6 +31,7 @@ class Finding:
     """None where no head marks intervals."""
     likely: Sequence[Span] = ()
     """As in `Reading`, each window speaking for its zone."""
+    stretches: Stretches | None = None
 
 
 def scoring_tokens(model: Model) -> int:
@@ -47,6 +50,7 @@ def find(
     texts: Sequence[Tokenized],
     cached: Callable[[Sequence[Window]], Features] | None = None,
     advance: Callable[[int], object] | None = None,
+    wording: Wording | None = None,
 ) -> list[Finding]:
     """One finding a text, in order. `advance` is told of each batch's tokens."""
     if model.training:  # visiting every module would be a tenth of a short text's time
@@ -64,7 +68,7 @@ def find(
         if advance:
             advance(sum(map(len, batch)))
     return [
-        _join(text, [window.zone for window in group], [readings[window] for window in group], main)
+        _join(text, [window.zone for window in group], [readings[window] for window in group], main, wording)
         for text, group in zip(texts, by_text, strict=True)
     ]
 
@@ -80,7 +84,9 @@ def _with_little_padding(indices: list[int], lengths: Sequence[int]) -> Iterator
     yield indices[start:]
 
 
-def _join(text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str) -> Finding:
+def _join(
+    text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str, wording: Wording | None
+) -> Finding:
     evidence = np.array([reading[main].evidence for reading in readings], dtype=np.float64)
     if not np.isfinite(evidence).all():
         raise FloatingPointError(f"Head '{main}' gave no finite evidence for the text '{text.record.id}'.")
@@ -91,10 +97,11 @@ def _join(text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]]
             table = np.array([list(reading[name].probabilities.values()) for reading in readings])
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
     marker = next((name for name in (main, *readings[0]) if readings[0][name].candidates is not None), None)
+    stretches = wording.read(text, zones, evidence) if wording else None
     if marker is None:
-        return Finding(text.record.id, text.words, zones, evidence, probabilities, None)
+        return Finding(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
     candidates = stitch(zones, [reading[marker].candidates or [] for reading in readings])
     likely = [
         span for zone, reading in zip(zones, readings, strict=True) for span in within(reading[marker].likely, [zone])
     ]
-    return Finding(text.record.id, text.words, zones, evidence, probabilities, candidates, likely)
+    return Finding(text.record.id, text.words, zones, evidence, probabilities, candidates, likely, stretches)

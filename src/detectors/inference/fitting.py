@@ -13,10 +13,20 @@ from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.findings import Finding
 from detectors.inference.stitch import within
 from detectors.inference.verdicts import disjoint, merged, passing
-from detectors.records import Record, Span
+from detectors.records import Record, Span, text_digest
 
 _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000
+
+
+def staleness(records: Sequence[Record], seen: np.ndarray) -> list[str | None]:
+    """Why each record is no evidence of how a model does on new texts, or None if it is."""
+    digests = np.array([text_digest(record.text) for record in records], dtype=np.uint64)
+    first = np.isin(np.arange(len(records)), np.unique(digests, return_index=True)[1])
+    return [
+        "were in the training data" if trained_on else None if is_first else "repeat an earlier one"
+        for trained_on, is_first in zip(np.isin(digests, seen), first, strict=True)
+    ]
 
 
 def long_documents(human: Sequence[Record]) -> list[Record]:
@@ -32,8 +42,8 @@ def long_documents(human: Sequence[Record]) -> list[Record]:
             parts.append("")
         parts[-1] += record.text[:_DOCUMENT_CHARACTERS] + "\n\n"
         size += min(len(record.text), _DOCUMENT_CHARACTERS)
-    texts = [text for parts in documents.values() for text in parts]
-    return [Record(f"joined-{index}", text, ()) for index, text in enumerate(texts)]
+    texts = [(text, language) for language, parts in documents.items() for text in parts]
+    return [Record(f"joined-{index}", text, (), {"lang": language}) for index, (text, language) in enumerate(texts)]
 
 
 def fit_calibration(
@@ -45,26 +55,41 @@ def fit_calibration(
 ) -> Calibration:
     """`machine` says which records hold machine writing; `long_findings` are those of `long_documents`."""
     judged = [
-        (finding.evidence, label)
+        (finding, label)
         for finding, label in zip(findings, machine, strict=True)
         if label is not None and finding.words >= config.min_words
     ]
-    human = [windows for windows, label in judged if not label]
-    calibration = Calibration(config)
-    for sample in (human, [finding.evidence for finding in long_findings]):
-        calibration = calibration.with_tails(sample)
+    human = [finding for finding, label in judged if not label]
+    calibration = with_lengths(Calibration(config), human, long_findings)
     if human:
-        calibration = replace(calibration, overall=calibration.fit_threshold(human, -np.inf))
-    evidence = np.array([calibration.evidence(windows) for windows, _ in judged])
+        calibration = with_threshold(calibration, human, -np.inf, wording=False)
+    evidence = np.array([calibration.evidence(finding.evidence) for finding, _ in judged])
     slope, intercept = _platt(evidence, np.array([label for _, label in judged], dtype=bool))
     calibration = replace(calibration, slope=slope, intercept=intercept)
     threshold = _interval_threshold(records, findings)
     return replace(
-        calibration,
-        overall=calibration.fit_threshold(human, calibration.even_odds),
+        with_threshold(calibration, human, calibration.even_odds),
         interval_threshold=threshold,
         marks_likely=_likely_helps(records, findings, threshold),
     )
+
+
+def with_lengths(
+    calibration: Calibration, human: Sequence[Finding], long: Sequence[Finding], never_lower: bool = False
+) -> Calibration:
+    """Refit what human writing reaches by chance as a text grows. `long` are the findings of `long_documents`."""
+    calibration = calibration.with_wording([finding.stretches for finding in long], never_lower)
+    for sample in (human, long):
+        calibration = calibration.with_tails([finding.evidence for finding in sample], never_lower)
+    return calibration
+
+
+def with_threshold(
+    calibration: Calibration, human: Sequence[Finding], floor: float, wording: bool = True
+) -> Calibration:
+    texts = [(finding.evidence, finding.stretches if wording else None) for finding in human]
+    calibration = calibration.sparing([stretches for _, stretches in texts])
+    return replace(calibration, overall=calibration.fit_threshold(texts, floor))
 
 
 def _platt(evidence: np.ndarray, machine: np.ndarray) -> tuple[float, float]:

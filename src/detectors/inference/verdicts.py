@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 import regex
@@ -22,7 +23,7 @@ _INSIDE_WORD = regex.compile(
 
 
 def judge(record: Record, finding: Finding, calibration: Calibration, main: Head) -> Prediction:
-    evidence = calibration.evidence(finding.evidence)
+    evidence = calibration.evidence(finding.evidence, finding.stretches)
     score = calibration.probability(evidence)
     heads = dict(finding.probabilities)
     if main.human_classes:
@@ -72,15 +73,7 @@ def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
 
 def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
-    evidence = finding.evidence
-    # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
-    whole = evidence.mean() > limit
-    strength, bar = (evidence, calibration.even_odds) if whole else (calibration.passages(evidence), limit)
-    # A run's mean can carry a window that is human on its own.
-    strong = (strength >= min(bar, strength.max())) & (evidence >= min(calibration.even_odds, evidence.max()))
-    # A passage goes on through the neighbouring windows that would be flagged on their own.
-    flagged = binary_propagation(strong, mask=strong | (evidence > limit))
-    zones = merged(zone for zone, chosen in zip(finding.zones, flagged, strict=True) if chosen)
+    zones = merged([*_flagged_zones(finding, calibration, limit), *_flagged_stretches(finding, calibration, limit)])
     if not finding.candidates:
         return zones
     starts, ends = np.array(zones).T
@@ -89,6 +82,29 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
     sure = passing(near, calibration.interval_threshold)
     return merged([*sure, *(within(finding.likely, zones) if calibration.marks_likely else ())]) or zones
+
+
+def _flagged_zones(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
+    evidence = finding.evidence
+    if calibration.evidence(evidence) <= limit:
+        return []
+    # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
+    whole = evidence.mean() > limit
+    strength, bar = (evidence, calibration.even_odds) if whole else (calibration.passages(evidence), limit)
+    # A run's mean can carry a window that is human on its own.
+    strong = (strength >= min(bar, strength.max())) & (evidence >= min(calibration.even_odds, evidence.max()))
+    # A passage goes on through the neighbouring windows that would be flagged on their own.
+    flagged = binary_propagation(strong, mask=strong | (evidence > limit))
+    return list(compress(finding.zones, flagged))
+
+
+def _flagged_stretches(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
+    strong = calibration.worded(finding.stretches) > limit
+    if finding.stretches is None or not strong.any():
+        return []
+    # Likewise through the neighbours whose wording would stand out on its own.
+    flagged = binary_propagation(strong, mask=calibration.surplus(finding.stretches, among=1) > 0)
+    return [(start, end) for start, end in finding.stretches.cores[flagged].tolist() if start < end]
 
 
 def _whole_words(text: str, start: int, end: int) -> Span:

@@ -15,6 +15,7 @@ from detectors.errors import InputError
 from detectors.exports.writing import write_export
 from detectors.files import remove, write_json, write_jsonl
 from detectors.inference.findings import Finding
+from detectors.inference.wording import Wording
 from detectors.model import Model
 from detectors.training.cache import Cache, fill_cache
 from detectors.training.checkpoints import Checkpoints, Progress
@@ -99,9 +100,11 @@ def _carry_out(setup: Setup, team: Team, output: Path, on_epoch: Callable[[Progr
                 PhaseLoop(setup, team, progress, cache, checkpoints, tracker, on_epoch).run()
             team.together(lambda: model.load_trained(checkpoints.weights(str(progress.best))))  # noqa: B023
 
+        rows, detector = setup.texts["train"], setup.detector
+        detector.wording = team.on_main(lambda: Wording.fit(len(rows), rows.__getitem__, detector.is_machine))
         read = cache.scoring.read if cache else None
         splits = [split for split in setup.scored_in(index) if split in setup.texts]
-        findings = {split: find_together(setup.detector, team, setup.texts[split], read) for split in splits}
+        findings = {split: find_together(detector, team, setup.texts[split], read) for split in splits}
         facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
         metrics = team.on_main(lambda: _conclude(setup, output, findings, facts, tracker))
     return metrics

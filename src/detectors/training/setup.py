@@ -94,8 +94,12 @@ class Setup:
 def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo | None = None) -> Setup:
     memo, started = memo or Memo(), time.monotonic()
     head_configs = settled_heads(config)
-    precision = Precision.choose(config.precision, device)
     start = Export.open(config.init_from) if config.init_from else None
+    # `dropout=0` asks for the same result on any number of processes, which rounding would spoil as dropout does.
+    # The other two settings would send a CPU through bf16 kernels that are slower than fp32.
+    exact = config.dropout == 0 or config.encoder.gradient_checkpointing
+    exact |= bool((start.manifest if start else config).encoder.quantization)
+    precision = Precision.choose(config.precision, device, exact_gradients=exact)
     if not (start or config.dry_run):
         require_known_size_fits(config.encoder, device, precision)
     source = (
@@ -114,8 +118,6 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     torch.manual_seed(config.seed)
     encoder = Encoder(source, device, precision)
     model = Model(encoder, build_heads(heads, source.width), config.loss_weights == "learned")
-    for head in model.heads.values():
-        head.check_window(source.config.window)
     seen = [training_digests(dataset, shelves), *([start.seen()] if start else [])]
     provenance = {"data": dataset.provenance, "languages": config.languages, "preset": config.preset.name}
     detector = Detector(model, config.main, Calibration(config.verdict), provenance, np.unique(np.concatenate(seen)))
@@ -223,4 +225,4 @@ def _human_valid(detector: Detector, dataset: Dataset[Sequence[Record]]) -> list
         log.warning(
             "valid has no human text, so the export can state no false-positive rate. See `detectors calibrate`."
         )
-    return [record for record in valid if detector.is_machine(record) is False]
+    return detector.new_humans(valid)

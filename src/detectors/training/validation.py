@@ -34,7 +34,9 @@ def find_together(
             chunks = ([texts[index] for index in chunk] for chunk in in_chunks(own, lengths.__getitem__, _CHUNK_TOKENS))
             try:
                 return [
-                    found for chunk in chunks for found in find(detector.model, detector.main, chunk, cached, advance)
+                    found
+                    for chunk in chunks
+                    for found in find(detector.model, detector.main, chunk, cached, advance, detector.wording)
                 ]
             except FloatingPointError as error:
                 raise InputError(f"{error} Training has diverged: lower the rates.") from None

@@ -1,0 +1,117 @@
+"""A linear model of which tokens, and pairs of them, machines favour. It is slid along texts of several windows.
+
+A network's odds level off, so among a document's many windows some human one scores as high as any can. A sum over
+tokens has no ceiling, and tells a machine-written passage from such a chance.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from detectors.errors import InputError
+from detectors.inference.chance import Stretches
+from detectors.records import Record, Span
+from detectors.text.windows import Tokenized
+
+# Stored weights and calibrations depend on these.
+_STRETCH, _STRIDE = 256, 64  # tokens; a stretch is about 200 words
+_BITS = 18
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+_LEAST_TOKENS, _MOST_TOKENS = 50_000, 4_000_000  # of each kind of writing; of both
+_SHORTEST_PIECE, _PIECES_OF_A_TEXT = 16, 50
+_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Wording:
+    rarity: np.ndarray
+    """The inverse document frequency of each hashed feature, or 0 if too few texts had it."""
+    weights: np.ndarray
+    """Of each feature, and last the intercept."""
+
+    @classmethod
+    def fit(
+        cls, rows: int, text: Callable[[int], Tokenized], is_machine: Callable[[Record], bool | None]
+    ) -> Self | None:
+        """From a sample of the training rows, each fetched by its number. None if they are too few to learn from."""
+        pieces, labels = [], []
+        tokens = np.zeros(2)
+        for index in np.random.default_rng(0).permutation(rows).tolist():
+            for piece, machine in _pieces(text(index), is_machine):
+                pieces.append(_features(piece))
+                labels.append(machine)
+                tokens[int(machine)] += len(piece)
+            if tokens.sum() > _MOST_TOKENS:
+                break
+        if tokens.min() < _LEAST_TOKENS:
+            return None
+        from sklearn.linear_model import LogisticRegression  # slow to import, and scoring does without it
+
+        holders = np.bincount(np.concatenate(pieces), minlength=1 << _BITS)
+        rarity = ((np.log((1 + len(pieces)) / (1 + holders)) + 1) * (holders > 1)).astype(np.float32)
+        sizes = np.array([len(piece) for piece in pieces])
+        model = LogisticRegression(C=10, tol=1e-6, max_iter=300)
+        model.fit(_matrix(pieces, rarity), labels, sizes / sizes.mean())
+        return cls(rarity, np.append(model.coef_, model.intercept_).astype(np.float32))
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+        shapes = {"rarity": (1 << _BITS,), "weights": ((1 << _BITS) + 1,)}
+        if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
+            raise InputError("The export's model of wording is missing or damaged.")
+        return cls(**{name: tensor.numpy().copy() for name, tensor in tensors.items()})
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(values) for name, values in vars(self).items()}
+
+    def read(self, text: Tokenized, zones: Sequence[Span], evidence: np.ndarray) -> Stretches | None:
+        """`zones` and `evidence` are those of the text's windows. One window is left to the network alone."""
+        spare = len(text.ids) - _STRETCH
+        if len(zones) == 1 or spare < 0:
+            return None
+        firsts = np.linspace(0, spare, -(-spare // _STRIDE) + 1).round().astype(int)
+        odds = [
+            _matrix([_features(text.ids[first : first + _STRETCH]) for first in chunk], self.rarity) @ self.weights[:-1]
+            for chunk in np.split(firsts, range(_CHUNK, len(firsts), _CHUNK))
+        ]
+        cores = np.stack([text.starts[firsts + _STRETCH // 4], text.ends[firsts + _STRETCH * 3 // 4 - 1]], axis=1)
+        cores[0, 0], cores[-1, 1] = 0, len(text.record.text)
+        windows = np.searchsorted([start for start, _ in zones], text.starts[firsts + _STRETCH // 2], "right") - 1
+        language = text.record.fields.get("lang")
+        return Stretches(np.concatenate(odds, dtype=np.float64) + self.weights[-1], evidence[windows], cores, language)
+
+
+def _pieces(text: Tokenized, is_machine: Callable[[Record], bool | None]) -> Iterator[tuple[np.ndarray, bool]]:
+    """The text's human and machine tokens apart, in pieces of about a stretch."""
+    record = text.record
+    if record.spans is not None:
+        tags = np.searchsorted(np.ravel(record.spans), text.starts, "right") % 2 == 1
+    elif (label := is_machine(record)) is None or record.fields.get("label") == "mixed":
+        return
+    else:
+        tags = np.full(len(text.ids), label)
+    for machine in (False, True):
+        ids = text.ids[tags == machine][: _PIECES_OF_A_TEXT * _STRETCH]
+        if len(ids) >= _SHORTEST_PIECE:
+            yield from ((piece, machine) for piece in np.array_split(ids, max(1, round(len(ids) / _STRETCH))))
+
+
+def _features(ids: np.ndarray) -> np.ndarray:
+    """The tokens and pairs that occur. Each counts once, so that repeating a word adds nothing."""
+    single = (ids.astype(np.uint64) + 1) * _MIXER
+    pairs = ((single[:-1] >> 29) ^ single[1:]) * _MIXER
+    return np.unique((np.concatenate([single, pairs]) >> (64 - _BITS)).astype(np.int32))
+
+
+def _matrix(pieces: Sequence[np.ndarray], rarity: np.ndarray) -> csr_array:
+    """A row of unit length for each piece's features."""
+    columns, sizes = np.concatenate(pieces), [len(piece) for piece in pieces]
+    bounds, values = np.cumsum([0, *sizes], dtype=np.int32), rarity[columns]
+    values /= np.sqrt(np.add.reduceat(values**2, bounds[:-1]).clip(min=1)).repeat(sizes)
+    return csr_array((values, columns, bounds), shape=(len(pieces), len(rarity)))
