@@ -113,10 +113,10 @@ class Baseline(nn.Module):
         }
 
     @contextmanager
-    def computing(self) -> Iterator[None]:
+    def computing(self, learning: bool = False) -> Iterator[None]:
         half = self.setting.dtype == torch.bfloat16
         # On a CPU, fused attention's backward pass in bf16 is slower than plain attention.
-        plain = half and self.device.type == "cpu" and torch.is_grad_enabled() and not self.phase.frozen
+        plain = half and self.device.type == "cpu" and torch.is_grad_enabled() and (learning or not self.phase.frozen)
         plain &= not self.setting.checkpointing  # its second pass would run outside this choice
         with (
             torch.autocast(self.device.type, torch.bfloat16, half),

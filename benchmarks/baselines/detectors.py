@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from benchmarks.baselines.base import Baseline, Example, Setting
 from detectors.batch import Features, Window
 from detectors.detr.criterion import detr_loss
 from detectors.detr.denoising import Targets
+from detectors.detr.model import DetrOutput
 from detectors.heads.intervals import IntervalConfig, Intervals
 from detectors.training.phase import Phase
 from detectors.training.setup import Setup
@@ -27,10 +29,13 @@ class _Decoder(Baseline):
         """States (B, T, D) in fp32, and their mask (B, T)."""
         raise NotImplementedError
 
+    def decoded(self, examples: Sequence[Example], targets: Targets) -> DetrOutput:
+        return self.head.detr(*self.features(examples), targets)
+
     def loss(self, examples: Sequence[Example]) -> Tensor:
         rng, config = np.random.default_rng(0), self.head.config
         targets = Targets.collate([self.head.target(example.window, rng) for example in examples], config, self.device)
-        output = self.head.detr(*self.features(examples), targets)
+        output = self.decoded(examples, targets)
         layers = [
             replace(output, **{key: getattr(output, key)[[layer]] for key in ("intervals", "logits", "denoised")})
             for layer in range(config.decoder_layers)
@@ -92,3 +97,8 @@ class PlainLoop(_Decoder):
     def features(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         states = torch.nn.utils.rnn.pad_sequence([self.held[example.window] for example in examples], batch_first=True)
         return states.to(self.device).float(), self.inputs(examples)["attention_mask"].bool()
+
+    def decoded(self, examples: Sequence[Example], targets: Targets) -> DetrOutput:
+        attention = torch.nn.functional.scaled_dot_product_attention
+        with self.computing(learning=True), mock.patch("detectors.detr.layers.attend", attention):
+            return super().decoded(examples, targets)

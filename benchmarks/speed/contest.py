@@ -104,7 +104,7 @@ def tune(bench: Bench, baseline: Baseline, examples: Sequence[Example], passes: 
         baseline.use(setting)
         return baseline.fit(examples)
 
-    fast = baseline.setup.detector.model.encoder.precision.bulk if baseline.encoder else torch.float32
+    fast = baseline.setup.detector.model.encoder.precision.bulk
     middle = passes[len(passes) // 2]
     formats = [Setting(middle, dtype) for dtype in dict.fromkeys([fast, torch.float32])]
     attempt(formats[0])

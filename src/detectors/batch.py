@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from detectors.predictions import Candidate
-from detectors.records import Record, Span
+from detectors.records import Record, Span, within
 
 FIXED_POOLINGS = ("first", "last", "mean")
 
@@ -36,10 +36,7 @@ class Window:
     @property
     def spans(self) -> list[Span] | None:
         """The record's machine-written intervals, clipped to this window."""
-        if self.record.spans is None:
-            return None
-        low, high = self.extent
-        return [(max(start, low), min(end, high)) for start, end in self.record.spans if start < high and end > low]
+        return None if self.record.spans is None else within(self.record.spans, [self.extent])
 
     def to_tokens(self, spans: np.ndarray) -> np.ndarray:
         """The ranges of tokens (N, 2) that character intervals (N, 2) touch."""
@@ -67,6 +64,8 @@ class Features:
     """(B, T, D)"""
     pooled: Tensor | None = None
     """(B, 3, D), in the order of `FIXED_POOLINGS`."""
+    rough: bool = False
+    """Whether a head may multiply these in bf16."""
 
     @property
     def states(self) -> Tensor:
@@ -95,7 +94,7 @@ class Features:
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> "Features":
         tokens, pooled = (None if part is None else change(part) for part in (self.tokens, self.pooled))
-        return Features(change(self.mask), tokens, pooled)
+        return Features(change(self.mask), tokens, pooled, self.rough)
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,7 +60,7 @@ def packed(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if _onednn_is_faster() else weight
 
 
-def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
+def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     if weight.is_mkldnn:
         return _onednn(inputs, weight, bias, gelu)
     output = functional.linear(inputs, weight, bias)
@@ -79,12 +79,13 @@ def summed_products(left: Tensor, right: Tensor) -> Tensor:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
-    """Attention over (B, H, T, d). `mask` (B, 1, 1, T) is false at the padding on the right."""
+    """Attention over (B, H, T, d). `mask` is (B, 1, 1, T), false at the padding on the right, or (B, 1, Q, T)."""
     rows, heads, length, width = query.shape
     if query.is_cpu and query.dtype == torch.bfloat16:
         return _attend_in_pieces(query, key, value, mask, dropout)
     scoring = not dropout and not torch.is_grad_enabled() and is_cpu_fp32(query, key)
-    if not (scoring and length >= _LONG_TOKENS and _onednn_is_faster()):
+    over_itself = scoring and query.shape == value.shape and (mask is None or mask.shape[2] == 1)
+    if not (over_itself and length >= _LONG_TOKENS and _onednn_is_faster()):
         return functional.scaled_dot_product_attention(query, key, value, mask, dropout)
     mixed = query.new_zeros(rows, length, heads, width).transpose(1, 2)
     for row, size in enumerate([length] * rows if mask is None else mask.flatten(1).sum(1).tolist()):
@@ -103,7 +104,7 @@ def _attend_in_pieces(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
     In bf16, torch's fused kernel is slower than in fp32, and its backward pass takes longer than the rest of a step.
     """
     rows, heads, length, width = query.shape
-    barred = query.new_zeros(rows, heads, 1, key.shape[2])
+    barred = query.new_zeros(rows, heads, 1 if mask is None else mask.shape[2], key.shape[2])
     if mask is not None:
         barred.masked_fill_(~mask, -torch.inf)
     together = max(1, _PIECE_SCORES // (length * key.shape[2]))
@@ -124,11 +125,11 @@ class FastDropout(nn.Dropout):
     """Four draws from each random number, where torch spends one on each."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and 0 < self.p < 1 and input.is_cpu and input.dtype == torch.float32):
+        if not (self.training and 0 < self.p < 1 and input.is_cpu and input.is_floating_point()):
             return super().forward(input)
         draws = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        kept = draws[: input.numel()].view(input.shape).to(input.dtype).ge_(self.p * 2**16 - 2**15)
-        return input * kept.div_(1 - self.p)
+        kept = draws[: input.numel()].view(input.shape).ge_(min(round(self.p * 2**16), 2**16 - 1) - 2**15)
+        return input * kept.to(input.dtype).div_(1 - self.p)
 
 
 class _Product(torch.autograd.Function):

@@ -1,7 +1,7 @@
 """One encoder and the heads that it feeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -50,6 +50,7 @@ class Model(nn.Module):
         batches then add up to the same loss however its rows were divided.
         """
         features = self._features(batch.windows, batch.features)
+        features = replace(features, rough=features.mask.is_cpu and self.encoder.precision.learning == torch.bfloat16)
         sums, seen = [], []
         for name, head in self.heads.items():
             rows = [row for row, target in enumerate(batch.targets[name]) if target is not None]

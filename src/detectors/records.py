@@ -1,6 +1,7 @@
 """A text and what is known about it."""
 
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,17 @@ class Record:
     spans: tuple[Span, ...] | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)
     origin: str = ""
+
+
+def within(spans: Sequence[Span], bounds: Sequence[Span]) -> list[Span]:
+    """The parts of `spans` that lie in `bounds`, which are sorted and disjoint."""
+    starts, ends = zip(*bounds, strict=True) if bounds else ((), ())
+    return [
+        (max(start, low), min(end, high))
+        for start, end in spans
+        for low, high in bounds[bisect_right(ends, start) : bisect_left(starts, end)]
+        if low < high
+    ]
 
 
 def text_digest(text: str) -> int:

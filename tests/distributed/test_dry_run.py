@@ -47,7 +47,7 @@ def shapes(tmp_path_factory):
 def on_a_gpu(shapes, *overrides):
     config = load_config(overrides)
     config.encoder.name = str(shapes[config.encoder.name])
-    return config, budget.phase_budgets(config, Source.resolve(config.encoder), Precision(*[torch.bfloat16] * 2))
+    return config, budget.phase_budgets(config, Source.resolve(config.encoder), Precision(*[torch.bfloat16] * 3))
 
 
 @pytest.mark.parametrize("task", ["detect", "classify", "joint", "pan_binary", "pan_collab"])

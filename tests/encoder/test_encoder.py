@@ -103,7 +103,8 @@ def test_a_4bit_encoder_keeps_its_gradients_through_train_eval_train(encoders):
 def test_precision_follows_the_hardware(monkeypatch, features, dtype):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     assert fast_dtype(CPU) == dtype
-    assert Precision.choose("auto", CPU) == Precision(torch.float32, dtype)
+    assert Precision.choose("auto", CPU) == Precision(torch.float32, dtype, dtype)
+    assert Precision.choose("auto", CPU, exact_gradients=True) == Precision(torch.float32, dtype, torch.float32)
 
 
 def test_a_tokenizer_that_comes_as_a_sentencepiece_model_as_debertas_does(encoders, tmp_path):
@@ -234,3 +235,36 @@ def test_loading_fetches_no_kernels_from_the_hub(encoders, monkeypatch):
     monkeypatch.setattr(transformers.PreTrainedModel, "set_use_kernels", lambda model, use, *_, **__: asked.append(use))
     make(encoders("mistral"))[0].loaded()
     assert asked == [False]
+
+
+@pytest.mark.parametrize("first_only", [False, True])
+@pytest.mark.parametrize("kind", ["bert", "roberta"])
+def test_scoring_without_padding_gives_the_states_that_learning_does(tmp_path, kind, first_only):
+    config = transformers.AutoConfig.for_model(kind, **tiny.SIZES, vocab_size=500, initializer_range=0.2)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    tiny.make_tokenizer(causal=False).save_pretrained(tmp_path)
+    encoder, windows = make(tmp_path, dropout=0.0, lora=LoraConfig(dropout=0.0))
+    encoder.tune("lora")
+    assert not encoder.pads()
+    for _ in range(2):  # the second time, the weights that it had packed are stale
+        descend(encoder, windows, 1)
+        expected = encoder(windows)
+        real = slice(None) if first_only else expected.mask
+        for dtype, tolerance in ((torch.bfloat16, 0.15), (torch.float32, 2e-5)):
+            with torch.no_grad():
+                found = encoder(windows, dtype, first_only).states
+            wanted = expected.states[:, :1] if first_only else expected.states
+            torch.testing.assert_close(found[real], wanted[real], atol=tolerance, rtol=1e-4)
+
+
+@pytest.mark.parametrize("part", ["lora", "all"])
+def test_gradients_in_bf16_point_where_those_in_fp32_do(encoders, part):
+    encoder, windows = make(encoders("bert"), dropout=0.0, lora=LoraConfig(rank=2, dropout=0.0))
+    encoder.tune(part)
+    descend(encoder, windows)
+    weights, gradients = list(encoder.tuned_weights().values()), []
+    for dtype in (torch.bfloat16, torch.float32):
+        loss = encoder.train()(windows, dtype).pool("mean")[:, :8].sin().sum()
+        gradients.append(torch.cat([gradient.flatten() for gradient in torch.autograd.grad(loss, weights)]))
+    rough, exact = gradients
+    assert 0 < (rough - exact).norm() < 0.05 * exact.norm()

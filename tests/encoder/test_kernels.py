@@ -67,3 +67,17 @@ def test_attention_over_long_texts_is_that_of_torch(monkeypatch, lengths):
     with torch.no_grad():
         found = kernels.attend(query, key, value, mask, 0.0)
     torch.testing.assert_close(found.transpose(1, 2)[real], expected.transpose(1, 2)[real])
+
+
+@pytest.mark.parametrize("queries", [1, 9])
+def test_attention_in_pieces_and_its_gradients_are_those_of_torch(monkeypatch, queries):
+    monkeypatch.setattr(kernels, "_PIECE_SCORES", 400)
+    generator = torch.Generator().manual_seed(0)
+    parts = [torch.randn(3, 2, *shape, generator=generator).requires_grad_() for shape in ((9, 8), (11, 8), (11, 4))]
+    mask = (torch.rand(3, 1, queries, 11, generator=generator) < 0.6) | (torch.arange(11) == 0)
+    outputs = (
+        kernels.attend(*(part.bfloat16() for part in parts), mask, 0.0).float(),
+        nn.functional.scaled_dot_product_attention(*parts, mask),
+    )
+    results = [(output, torch.autograd.grad(output.sin().sum(), parts)) for output in outputs]
+    torch.testing.assert_close(*results, atol=0.04, rtol=0.02)

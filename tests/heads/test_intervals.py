@@ -50,3 +50,23 @@ def test_quick_dropout_drops_its_share_at_each_place_and_keeps_the_mean(rate):
     dropped = FastDropout(rate)(torch.ones(20_001, 4))
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.015)
     assert float(dropped.mean()) == pytest.approx(1, abs=0.015)
+
+
+@pytest.mark.parametrize("mixing", ["pooling", "attention"])
+@pytest.mark.parametrize("kind", [{"kind": "tagger"}, {"kind": "intervals", "tagger_weight": 1.0}])
+def test_rough_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
+    torch.manual_seed(0)
+    (head,) = build_heads({"marks": SMALL | kind | {"width": 32, "mixing": mixing, "activation": "gelu"}}, 8).values()
+    for weight in head.eval().parameters():
+        weight.data += 0.05 * torch.randn_like(weight)
+    offsets = np.arange(0, 100, 2)
+    window = Window(Record("0", "a " * 50, ((20, 59),)), 0 * offsets, offsets, offsets + 1, (0, 100), (0, 100))
+    targets = [head.target(window, np.random.default_rng(0))] * 4
+    mask, states, results = torch.ones(4, 50, dtype=torch.bool), torch.randn(4, 50, 8).bfloat16(), []
+    for rough in (True, False):
+        loss = head.loss(Features(mask, states, rough=rough), targets)
+        results.append((loss, torch.cat([part.flatten() for part in torch.autograd.grad(loss, head.parameters())])))
+    (loss, gradient), (exact_loss, exact_gradient) = results
+    assert loss.dtype == torch.float32
+    assert loss.item() == pytest.approx(exact_loss.item(), rel=0.02)
+    assert 0 < (gradient - exact_gradient).norm() < 0.1 * exact_gradient.norm()

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from detectors.inference.stitch import stitch, within
+from detectors.inference.stitch import stitch
+from detectors.records import within
 
 ZONES = [(0, 100), (100, 200), (200, 300)]
 

@@ -5,9 +5,8 @@ import pytest
 import tiny
 import torch
 
-from detectors import Detector, InputError
+from detectors import Detector
 from detectors.cli.main import main
-from detectors.model import build_heads
 from detectors.training.config import load_config
 from detectors.training.optimizer import Optimizer
 from detectors.training.phase import Phase

@@ -19,8 +19,8 @@ class Context(nn.Module):
     def encode(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """From `states` (B, T, D) and `mask` (B, T), the memory and each token's position code, both (B, T, d)."""
         memory = self.projection(states)
-        positions = sine(mask.cumsum(1) / (mask.sum(1, keepdim=True) + 1e-6), memory.shape[-1])
-        seen = (Surroundings(mask, self.reaches),) if self.reaches else (positions, mask)
+        positions = sine(mask.cumsum(1) / (mask.sum(1, keepdim=True) + 1e-6), memory.shape[-1]).to(memory.dtype)
+        seen = (Surroundings(mask, self.reaches, memory.dtype),) if self.reaches else (positions, mask)
         for layer in self.encoder:
             memory = layer(memory, *seen)
         return memory, positions

@@ -17,9 +17,12 @@ def from_ends(ends: Tensor) -> Tensor:
 
 
 def generalized_iou(first: Tensor, second: Tensor) -> Tensor:
-    """gIoU of broadcastable intervals. On a line it is the signed overlap over the hull."""
-    start_a, end_a = to_ends(first).unbind(-1)
-    start_b, end_b = to_ends(second).unbind(-1)
+    """Of broadcastable intervals."""
+    return overlap_share(*to_ends(first).unbind(-1), *to_ends(second).unbind(-1))
+
+
+def overlap_share(start_a: Tensor, end_a: Tensor, start_b: Tensor, end_b: Tensor) -> Tensor:
+    """The signed overlap over the hull, which is what gIoU comes to on a line."""
     overlap = torch.minimum(end_a, end_b) - torch.maximum(start_a, start_b)
     hull = torch.maximum(end_a, end_b) - torch.minimum(start_a, start_b)
     return overlap / hull.clamp(min=1e-8)

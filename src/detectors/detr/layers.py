@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from detectors.detr.config import ContextConfig
+from detectors.kernels import attend
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "gelu": nn.GELU}
 
@@ -34,7 +34,7 @@ class Attention(nn.Module):
         """Each attention head joins its channels of all `queries`, and of all `keys`. `visible` is (B, 1 or Q, T)."""
         query, key, value = (self._by_head(parts) for parts in (queries, keys, [values]))
         rate = self.weight_dropout if self.training else 0.0
-        mixed = functional.scaled_dot_product_attention(query, key, value, visible[:, None], rate)
+        mixed = attend(query, key, value, visible[:, None], rate)
         return self.norm(x + self.dropout(self.output(mixed.transpose(1, 2).flatten(2))))
 
     def _by_head(self, parts: list[Tensor]) -> Tensor:

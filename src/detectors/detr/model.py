@@ -67,17 +67,17 @@ class Detr(Context):
     ) -> DetrOutput:
         anchors = self.get_parameter("anchor_logits").sigmoid() if proposals is None else proposals.anchors
         x, anchor, visible = self._queries(anchors, memory.shape[0], targets)
-        starting = anchor
+        x, starting = x.to(memory.dtype), anchor
         intervals, logits = [], []
         for index, layer in enumerate(self.decoder):
             code = sine(anchor, self.config.width // 2, self.config.temperature).flatten(-2)
-            modulated = code * anchor[..., 1:] / self.reference_width(x).sigmoid()
+            modulated = code * anchor[..., 1:] / self.reference_width(x).float().sigmoid()
             if index and self.query_scale is not None:
                 modulated = modulated * self.query_scale(x)
             x = layer(x, self.anchor_embedding(code), modulated, visible, memory, positions, mask)
             normed = self.norm(x)
             intervals.append((self.refine(normed) + logit(starting)).sigmoid())
-            logits.append(self.classify(normed))
+            logits.append(self.classify(normed).float())
             if index + 1 < len(self.decoder):
                 # The next prediction's loss trains this refinement; the next layer's attention does not.
                 starting = (self.refine(x) + logit(anchor)).sigmoid()

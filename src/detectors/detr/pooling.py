@@ -23,13 +23,13 @@ class Surroundings:
     Tokens are weighed one by one within a block. All that lies beyond it comes in as one decayed sum from each side.
     """
 
-    def __init__(self, mask: Tensor, reaches: int) -> None:
+    def __init__(self, mask: Tensor, reaches: int, dtype: torch.dtype = torch.float32) -> None:
         self.mask = mask
         self._blocks = (mask.shape[1] + _BLOCK - 1) // _BLOCK
         rates = torch.linspace(-math.log(_SHORTEST), -math.log(_LONGEST), reaches, device=mask.device).exp()
 
         def decay(distance: Tensor) -> Tensor:
-            return (-rates[:, None, None] * distance).clamp(_FAINTEST, 0.0).exp() * (distance >= 0)
+            return (-rates[:, None, None] * distance).clamp(_FAINTEST, 0.0).exp().to(dtype) * (distance >= 0)
 
         token, block = (torch.arange(count, device=mask.device) for count in (_BLOCK, self._blocks))
         leftward, entering = decay(token[:, None] - token), decay(token[:, None] + 1)
@@ -39,7 +39,7 @@ class Surroundings:
         self._between = torch.stack([earlier, earlier.mT], dim=1)
         sides = [torch.cat([leftward, entering, none], dim=2), torch.cat([leftward.mT, none, entering.flip(1)], dim=2)]
         self._within = torch.cat(sides, dim=1)
-        self._shares = 1 / (self._sums(mask[..., None, None].expand(-1, -1, reaches, 1).float()) + 0.5)
+        self._shares = 1 / (self._sums(mask[..., None, None].expand(-1, -1, reaches, 1).to(dtype)) + 0.5)
 
     def averages(self, values: Tensor) -> Tensor:
         """(B, T, d) to (B, T, 2d). Each reach has its own share of the channels."""

@@ -13,10 +13,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from detectors.batch import Features, Window, padding_mask
 from detectors.encoder.bert import is_bert, replace_attention
 from detectors.encoder.gpu import suit_gpu
-from detectors.encoder.packing import pack, unpack
+from detectors.encoder.packing import is_small, pack, unpack
 from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
+from detectors.encoder.unpadded import UnpaddedBert
 from detectors.errors import InputError
 from detectors.kernels import speed_up
 from detectors.precision import Precision
@@ -29,6 +30,12 @@ class Encoder(nn.Module):
         self.body: Any = None
         self.frozen = True
         self._tuned: set[str] = set()  # the weights that differ from the pretrained ones
+        self._unpadded: UnpaddedBert | None = None
+        self._may_unpad = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Packed weights cannot be copied or pickled, and are made anew when needed."""
+        return super().__getstate__() | {"_unpadded": None}  # type: ignore[misc]
 
     def loaded(self) -> Any:
         if self.body is None:
@@ -37,18 +44,29 @@ class Encoder(nn.Module):
             speed_up(self.body)
             if is_bert(self.body):
                 replace_attention(self.body)
+                self._may_unpad = self.device.type == "cpu" and is_small(self.body) and UnpaddedBert.suits(self.body)
             if self.device.type == "cuda":
                 suit_gpu(self.body)
         return self.body
 
     def settle(self) -> None:
         """Load the weights, and make scoring quicker until they next change."""
-        pack(self.loaded())
+        if self.pads():
+            pack(self.body)
+
+    def pads(self) -> bool:
+        """Whether, in scoring, a batch costs as much as if all its windows were the longest."""
+        self.loaded()
+        return not self._may_unpad
+
+    def _unsettle(self) -> None:
+        unpack(self.loaded())
+        self._unpadded = None
 
     def release(self) -> None:
         """Free the weights, if they can be loaded again."""
         if not self._tuned:
-            self.body = None
+            self.body = self._unpadded = None
 
     def forward(
         self, windows: Sequence[Window], dtype: torch.dtype | None = None, first_only: bool = False
@@ -62,6 +80,14 @@ class Encoder(nn.Module):
         ids = torch.full(mask.shape, getattr(self.source.architecture, "pad_token_id", None) or 0).clamp(min=0)
         ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()
         body = self.loaded()
+        learning = torch.is_grad_enabled() and not self.frozen
+        if learning or self.training:
+            self._unpadded = None
+        elif self._may_unpad:
+            with torch.no_grad():
+                if self._unpadded is None or self._unpadded.dtype != dtype:
+                    self._unpadded = UnpaddedBert(body, dtype)
+                return Features(mask, self._unpadded(ids, mask, first_only).to(dtype))
         # Padding is on the right, where a causal model never looks. With no mask, attention takes its quickest kernel.
         masked = not self.source.is_causal and not mask.all()
         ids, mask = ids.to(self.device), mask.to(self.device)
@@ -69,7 +95,6 @@ class Encoder(nn.Module):
         if is_bert(body):
             # One row of the mask stands for all, where transformers would make T of them.
             inputs |= {"attention_mask": mask[:, None, None] if masked else None, "first_only": first_only}
-        learning = torch.is_grad_enabled() and not self.frozen
         # On a CPU, fused attention's backward pass in bf16 takes longer than all the rest of a step.
         plain = learning and dtype == torch.bfloat16 and self.device.type == "cpu"
         plain &= not self.source.config.gradient_checkpointing  # its second pass would run outside this choice
@@ -93,7 +118,7 @@ class Encoder(nn.Module):
         self.frozen = part == "heads"
         if self.frozen and self.body is None:
             return
-        unpack(self.loaded())
+        self._unsettle()
         rows = None if tokens is None else torch.from_numpy(tokens.astype(np.int64))
         self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora, rows)
         if self.source.config.gradient_checkpointing and not self.frozen:
@@ -111,7 +136,7 @@ class Encoder(nn.Module):
     def load_tuned(self, state: Mapping[str, Tensor]) -> None:
         if not state:
             return
-        unpack(self.loaded())
+        self._unsettle()
         if any(map(is_adapter, state)):
             add_adapter(self.loaded(), self.source.config.lora)
         state = dict(state)

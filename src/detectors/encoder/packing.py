@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import GELUActivation
 
 from detectors.kernels import FastLinear, is_cpu_fp32, packed, packed_times
 
@@ -14,7 +13,7 @@ _MOST_WEIGHTS = 250_000_000  # each may be held twice
 @torch.no_grad()
 def pack(body: nn.Module) -> None:
     """The modules keep their own weights, for exports. Call `unpack` before those change."""
-    if sum(layer.weight.numel() for layer in body.modules() if isinstance(layer, nn.Linear)) <= _MOST_WEIGHTS:
+    if is_small(body):
         _pack(body)
 
 
@@ -24,28 +23,35 @@ def unpack(body: nn.Module) -> None:
             del module.forward
 
 
+def is_small(body: nn.Module) -> bool:
+    return sum(layer.weight.numel() for layer in body.modules() if isinstance(layer, nn.Linear)) <= _MOST_WEIGHTS
+
+
+def is_plain(layer: Any) -> bool:
+    """Whether it is a linear layer that is not quantised, with an adapter or without."""
+    return type(getattr(layer, "base_layer", layer)) in (nn.Linear, FastLinear)
+
+
+def merged_weight(layer: Any) -> Tensor:
+    return layer.weight + layer.get_delta_weight("default") if hasattr(layer, "base_layer") else layer.weight.detach()
+
+
 def _pack(module: Any) -> None:
-    children = dict(module.named_children())
-    # The first half of a BERT's feed-forward block.
-    gelu = children.keys() == {"dense", "intermediate_act_fn"} and type(module.intermediate_act_fn) is GELUActivation
-    layer = module.dense if gelu else module
-    base = getattr(layer, "base_layer", layer)
-    if type(base) in (nn.Linear, FastLinear) and base.weight.is_cpu and base.weight.dtype == torch.float32:
-        weight = base.weight.detach() if base is layer else base.weight + layer.get_delta_weight("default")
-        module.forward = _Packed(module, packed(weight), base.bias, gelu)
+    if is_plain(module) and module.weight.is_cpu and module.weight.dtype == torch.float32:
+        module.forward = _Packed(module, packed(merged_weight(module)), module.bias)
     else:
-        for child in children.values():
+        for child in module.children():
             _pack(child)
 
 
 class _Packed:
-    def __init__(self, module: nn.Module, weight: Tensor | None, bias: Tensor | None, gelu: bool) -> None:
-        self.module, self.weight, self.bias, self.gelu = module, weight, bias, gelu
+    def __init__(self, module: nn.Module, weight: Tensor | None, bias: Tensor | None) -> None:
+        self.module, self.weight, self.bias = module, weight, bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self.weight is None or torch.is_grad_enabled() or not is_cpu_fp32(inputs, self.weight):
             return type(self.module).forward(self.module, inputs)
-        return packed_times(inputs, self.weight, self.bias, self.gelu)
+        return packed_times(inputs, self.weight, self.bias)
 
     def __getstate__(self) -> dict[str, Any]:
         """A packed weight cannot be copied or pickled, so a copy computes the plain way."""

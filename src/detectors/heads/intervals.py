@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from detectors.batch import Features, Reading, Window
@@ -14,7 +15,7 @@ from detectors.detr.geometry import from_ends, to_ends
 from detectors.detr.model import Detr, DetrOutput, Proposals
 from detectors.errors import InputError
 from detectors.heads.base import HeadConfig, register
-from detectors.heads.spans import SpanHead, distinct, reading_at, tags_of, true_ranges
+from detectors.heads.spans import SpanHead, distinct, multiplying, reading_at, tags_of, true_ranges
 from detectors.settings import require_choice
 from detectors.tagging.crf import Crf, CrfConfig, Posterior
 from detectors.tagging.proposals import point_at_seams, propose
@@ -84,13 +85,15 @@ class Intervals(SpanHead):
     def loss(self, features: Features, targets: list[Target]) -> Tensor:
         mask = features.mask
         batch = Targets.collate(targets, self.config, mask.device)
-        memory, positions = self.detr.encode(features.states, mask)
-        if self.crf is None:
-            return detr_loss(self._decoded(memory, positions, mask, batch, None), batch, self.config)
-        chain, lengths = self.crf(memory, mask), mask.sum(1).tolist()
-        ranges = [np.rint(target.ends * length).astype(int) for target, length in zip(targets, lengths, strict=True)]
-        tagging = self.config.tagger_weight * chain.loss(tags_of(ranges, mask)).sum()
-        return tagging + detr_loss(self._decoded(memory, positions, mask, batch, chain.posterior()), batch, self.config)
+        with multiplying(features) as states:
+            memory, positions = self.detr.encode(states, mask)
+            chain = self.crf(memory, mask) if self.crf else None
+        # The loss comes before the posterior, which would keep the parts that they share without their gradients.
+        tagging = chain.loss(tags_of(_token_ranges(targets, mask), mask)).sum() if chain else 0.0
+        posterior = chain.posterior() if chain else None
+        with multiplying(features):
+            output = self._decoded(memory, positions, mask, batch, posterior)
+        return self.config.tagger_weight * tagging + detr_loss(output, batch, self.config)
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
         return [self._reading(*row) for row in zip(windows, *(part.cpu().numpy() for part in output), strict=True)]
@@ -111,7 +114,13 @@ class Intervals(SpanHead):
             return self.detr.decode(memory, positions, mask, targets)
         # The later proposals are long shots: they lengthen the ranking, and have next to nothing to teach.
         count = self.config.num_queries if targets is None else _TRAINED_QUERIES
-        ranges, priors = propose(posterior, min(count, self.config.num_queries))
+        with torch.autocast("cpu", enabled=False):
+            ranges, priors = propose(posterior, min(count, self.config.num_queries))
         proposals = Proposals(from_ends(ranges / mask.sum(1)[:, None, None]), priors)
         # The tagger alone shapes the memory: the decoder's gradient added nothing to it but time.
         return self.detr.decode(memory.detach(), positions, mask, targets, proposals)
+
+
+def _token_ranges(targets: Sequence[Target], mask: Tensor) -> list[np.ndarray]:
+    lengths = mask.sum(1).tolist()
+    return [np.rint(target.ends * length).astype(int) for target, length in zip(targets, lengths, strict=True)]

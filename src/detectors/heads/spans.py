@@ -1,13 +1,14 @@
 """What the heads that mark intervals have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from detectors.batch import Reading, Window
+from detectors.batch import Features, Reading, Window
 from detectors.detr.layers import ACTIVATIONS
 from detectors.errors import InputError
 from detectors.heads.base import Head, Splits
@@ -54,6 +55,16 @@ class SpanHead(Head):
 
     def measure(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, Any]:
         return interval_metrics(records, predictions)
+
+
+@contextmanager
+def multiplying(features: Features) -> Iterator[Tensor]:
+    """The token states, with products in bf16 where the features allow it. Scores and coordinates must stay fp32."""
+    if features.rough and features.tokens is not None:
+        with torch.autocast("cpu", torch.bfloat16):
+            yield features.tokens.bfloat16()
+    else:
+        yield features.states
 
 
 def true_ranges(window: Window) -> np.ndarray | None:

@@ -10,7 +10,7 @@ from detectors.batch import Features, Reading, Window
 from detectors.detr.config import ContextConfig
 from detectors.detr.context import Context
 from detectors.heads.base import HeadConfig, register
-from detectors.heads.spans import SpanHead, reading_at, tags_of, true_ranges
+from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
 from detectors.tagging.crf import Crf, CrfConfig
 from detectors.tagging.proposals import propose
 
@@ -42,8 +42,9 @@ class Tagger(SpanHead):
         return ranges, scores.clamp(max=1), posterior.evidence, posterior.machine
 
     def loss(self, features: Features, targets: list[np.ndarray]) -> Tensor:
-        memory, _ = self.context.encode(features.states, features.mask)
-        return self.crf(memory, features.mask).loss(tags_of(targets, features.mask)).sum()
+        with multiplying(features) as states:
+            chain = self.crf(self.context.encode(states, features.mask)[0], features.mask)
+        return chain.loss(tags_of(targets, features.mask)).sum()
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
         rows = zip(windows, *(part.cpu().numpy() for part in output), strict=True)

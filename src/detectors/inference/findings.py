@@ -8,11 +8,11 @@ import numpy as np
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.memory import device_memory
 from detectors.inference.chance import Stretches
-from detectors.inference.stitch import stitch, within
+from detectors.inference.stitch import stitch
 from detectors.inference.wording import Wording
 from detectors.model import Model
 from detectors.predictions import Candidate
-from detectors.records import Span
+from detectors.records import Span, within
 from detectors.text.batching import scoring_batches
 from detectors.text.windows import Tokenized
 
@@ -60,7 +60,7 @@ def find(
     readings: dict[Window, dict[str, Reading]] = {}
     lengths = [len(window) for window in windows]
     plan = scoring_batches(lengths, scoring_tokens(model))
-    if cached is None and model.encoder.device.type == "cpu":
+    if cached is None and model.encoder.device.type == "cpu" and model.encoder.pads():
         plan = [part for indices in plan for part in _with_little_padding(indices, lengths)]
     for indices in plan:
         batch = [windows[index] for index in indices]

@@ -11,9 +11,8 @@ from scipy.special import expit
 
 from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.findings import Finding
-from detectors.inference.stitch import within
 from detectors.inference.verdicts import disjoint, merged, passing
-from detectors.records import Record, Span, text_digest
+from detectors.records import Record, Span, text_digest, within
 
 _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000

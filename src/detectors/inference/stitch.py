@@ -1,6 +1,5 @@
 """Joining the intervals that overlapping windows found into one ranking for the text."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,17 +18,6 @@ class _Chain:
     weighted: float
     length: int
     latest: float
-
-
-def within(spans: Sequence[Span], bounds: Sequence[Span]) -> list[Span]:
-    """The parts of `spans` that lie in `bounds`, which are sorted and disjoint."""
-    starts, ends = zip(*bounds, strict=True) if bounds else ((), ())
-    return [
-        (max(start, low), min(end, high))
-        for start, end in spans
-        for low, high in bounds[bisect_right(ends, start) : bisect_left(starts, end)]
-        if low < high
-    ]
 
 
 def stitch(zones: Sequence[Span], windows: Sequence[Sequence[Candidate]]) -> list[Candidate]:

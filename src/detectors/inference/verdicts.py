@@ -11,9 +11,8 @@ from scipy.ndimage import binary_propagation
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
 from detectors.inference.findings import Finding
-from detectors.inference.stitch import within
 from detectors.predictions import Candidate, Label, Prediction
-from detectors.records import Record, Span
+from detectors.records import Record, Span, within
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
 _LONGEST_WORD = 40

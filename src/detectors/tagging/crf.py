@@ -126,13 +126,13 @@ class Crf(nn.Module):
 
     def forward(self, memory: Tensor, mask: Tensor) -> Chain:
         """`memory` is (B, T, d) and `mask` (B, T)."""
-        start, end = self.seam(torch.cat([_delayed(memory), memory], dim=-1)).unbind(-1)
+        start, end = self.seam(torch.cat([_delayed(memory), memory], dim=-1)).float().unbind(-1)
         position = mask.cumsum(1)
         if self.sole is None:
-            sole = torch.full_like(memory[:, 0, :2], IMPOSSIBLE)
+            sole = torch.full_like(memory[:, 0, :2].float(), IMPOSSIBLE)
         else:
-            sole = self.sole((memory * mask[..., None]).sum(1) / position[:, -1:]) - 2
-        inside = self.config.token_scale * self.inside(memory)[..., 0]
+            sole = self.sole((memory * mask[..., None]).sum(1) / position[:, -1:]).float() - 2
+        inside = self.config.token_scale * self.inside(memory)[..., 0].float()
         return Chain(inside, start, end, (position > 1) & (position < position[:, -1:]), sole)
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from detectors.detr.geometry import fit_quality, from_ends, generalized_iou
+from detectors.detr.geometry import fit_quality, overlap_share
 from detectors.tagging.crf import IMPOSSIBLE, Posterior
 
 _SEAMS = 32
@@ -20,15 +20,15 @@ def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
     A proposal with nothing left to claim is the range [0, 1) with a score of 0.
     """
     runs, mass = _likely_runs(posterior)
-    intervals = from_ends(runs.float())
-    quality = fit_quality(generalized_iou(intervals[:, :, None], intervals[:, None]))
+    starts, ends = (part.contiguous() for part in runs.float().unbind(-1))
+    quality = fit_quality(overlap_share(starts[:, :, None], ends[:, :, None], starts[:, None], ends[:, None]))
     # Of runs that fit the rest equally well, the likelier one wins.
-    quality = (0.99 * quality + 0.01 * torch.eye(_RUNS, device=runs.device)) * (mass > 0)[..., None]
+    quality = quality.lerp(torch.eye(_RUNS, device=runs.device), 0.01)
     mass = mass[:, None]
-    unused, fitted_by = torch.ones_like(mass), quality.transpose(1, 2).contiguous()
+    unused = (mass > 0).float()
     chosen, scores = [], []
     for _ in range(count):
-        score, best = (mass.bmm(fitted_by) * unused).max(2, keepdim=True)
+        score, best = (mass.bmm(quality) * unused).max(2, keepdim=True)
         mass = mass.addcmul(mass, quality.gather(1, best.expand(-1, 1, _RUNS)), value=-1)
         unused = unused.scatter(2, best, 0.0)
         chosen.append(best)

@@ -7,6 +7,7 @@ import torch
 
 from detectors.encoder.config import EncoderConfig
 from detectors.encoder.memory import frozen_bytes, require_room
+from detectors.encoder.rows import plain_table
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import blocks, named_weights, unfreeze
 from detectors.errors import InputError
@@ -34,8 +35,13 @@ class PhaseBudget:
         return (self.weights + self.training) / pieces + (self.weights if pieces > 1 else 0)
 
 
-def phase_budgets(config: RunConfig, source: Source, precision: Precision) -> list[PhaseBudget]:
-    """Tries each phase on a model without weights, so a bad LoRA target or layer count is refused here."""
+def phase_budgets(
+    config: RunConfig, source: Source, precision: Precision, tokens_in_use: int | None = None
+) -> list[PhaseBudget]:
+    """Tries each phase on a model without weights, so a bad LoRA target or layer count is refused here.
+
+    Until `tokens_in_use` is known, every embedding row counts as trained.
+    """
     body, size = source.skeleton(), precision.exact.itemsize
     budgets = []
     for index, phase in enumerate(config.phases):
@@ -47,6 +53,9 @@ def phase_budgets(config: RunConfig, source: Source, precision: Precision) -> li
         for name, weight in named_weights(body).items():
             weights += weight.numel() * (4 if name in chosen else frozen_bytes(name, config.encoder, precision.exact))
             trainable += weight.numel() * (name in chosen)
+        if phase.train == "all" and tokens_in_use is not None and (table := plain_table(body)) is not None:
+            weights += 4 * tokens_in_use * table.embedding_dim
+            trainable -= (table.num_embeddings - tokens_in_use) * table.embedding_dim
         state = 4 + (2 if phase.optimizer == "adamw_8bit" else 8) + (4 if phase.average else 0)
         tokens = min(config.micro_tokens, (phase.batch_rows or 0) * source.config.window or phase.batch_tokens)
         budgets.append(PhaseBudget(trainable, weights, trainable * state, tokens * _activations(source, phase) * size))

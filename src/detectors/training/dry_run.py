@@ -1,7 +1,7 @@
 """What `dry_run=true` prints."""
 
 from detectors.encoder.memory import device_memory
-from detectors.encoder.rows import plain_table
+from detectors.training.budget import phase_budgets
 from detectors.training.cache import Cache
 from detectors.training.setup import Setup
 
@@ -17,10 +17,10 @@ def describe_needs(setup: Setup, shards: int) -> str:
         tokens = int(windows.lengths.sum())
         lines.append(f"{split}: {len(setup.texts[split]):,} rows, {len(windows):,} windows, {tokens:,} tokens")
     lines.append(f"left out: {len(setup.dataset.left_out):,} rows")
-    for index, (phase, budget) in enumerate(zip(config.phases, setup.budgets, strict=True)):
+    in_use = len(setup.tokens_in_use) if any(phase.train == "all" for phase in config.phases) else None
+    budgets = phase_budgets(config, model.encoder.source, model.encoder.precision, in_use)
+    for index, (phase, budget) in enumerate(zip(config.phases, budgets, strict=True)):
         trainable = budget.trainable + head_parameters
-        if phase.train == "all" and (table := plain_table(model.encoder.source.skeleton())) is not None:
-            trainable -= (table.num_embeddings - len(setup.tokens_in_use)) * table.embedding_dim
         cached = 0
         if config.caches(phase):
             scored = setup.windows(*setup.scored_in(index))

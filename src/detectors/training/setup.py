@@ -28,7 +28,7 @@ from detectors.precision import Precision
 from detectors.records import Record
 from detectors.settings import require_choice, suggest
 from detectors.text.windows import Tokenized
-from detectors.training.budget import PhaseBudget, phase_budgets, require_known_size_fits, require_memory
+from detectors.training.budget import phase_budgets, require_known_size_fits, require_memory
 from detectors.training.config import RunConfig, settled_heads
 from detectors.training.memo import Memo
 from detectors.training.rows import stored_dataset, training_digests
@@ -47,7 +47,6 @@ class Setup:
     texts: dict[str, Texts]
     """Each split, and under `long` the human `valid` texts joined into long documents."""
     library: Library
-    budgets: list[PhaseBudget]
     start: Export | None
     started: float
     """When preparing began, by `time.monotonic`."""
@@ -132,7 +131,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     ids = [record.id for record in human]
     long = memo.get("long", (inputs, ids), lambda: library.tokenize({"long": long_documents(human)}))
     _rehearse(detector, texts["valid"][:16], config.monitor)
-    return Setup(config, dataset, detector, texts | {"train": train} | long, library, budgets, start, started)
+    return Setup(config, dataset, detector, texts | {"train": train} | long, library, start, started)
 
 
 def _built_in(config: RunConfig) -> bool:

@@ -1,0 +1,194 @@
+"""One passage in a long text, told by its wording where the network's odds have levelled off."""
+
+import json
+import random
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import tiny
+from scipy.stats import norm
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from detectors import Detector, InputError
+from detectors.cli.main import main
+from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
+from detectors.inference.chance import Bell, Stretches
+from detectors.inference.findings import Finding
+from detectors.inference.fitting import fit_calibration, with_threshold
+from detectors.inference.verdicts import judge
+from detectors.inference.wording import Wording
+from detectors.records import Record
+from detectors.text.windows import Tokenized
+
+HEAD = SimpleNamespace(name="main", human_classes=())
+VOCABULARY, WINDOW = 30, 200
+
+
+def write(rng, machine, size):
+    """Machines lean to the higher ids."""
+    chances = np.linspace(1, 2.2, VOCABULARY)[:: 1 if machine else -1] ** 3
+    return rng.choice(VOCABULARY, size, p=chances / chances.sum()).astype(np.int32)
+
+
+def text_of(ids, spans=None, **fields):
+    starts = 2 * np.arange(len(ids))
+    return Tokenized(Record("0", "a " * len(ids), spans, fields), ids, starts, starts + 1, 100)
+
+
+def fit(texts):
+    return Wording.fit(len(texts), texts.__getitem__, lambda record: record.fields["label"] != "human")
+
+
+@pytest.fixture(scope="module")
+def texts():
+    rng = np.random.default_rng(0)
+    return [text_of(write(rng, label == "ai", 256), label=label) for label in ["human", "ai"] * 200]
+
+
+@pytest.fixture(scope="module")
+def wording(texts):
+    return fit(texts)
+
+
+def found(wording, ids, evidence):
+    """By a network that gives its windows this evidence."""
+    zones = [(2 * start, 2 * min(start + WINDOW, len(ids))) for start in range(0, len(ids), WINDOW)]
+    windows = np.resize(np.asarray(evidence, float), len(zones))
+    return Finding("0", 100, zones, windows, {}, None, (), wording.read(text_of(ids), zones, windows))
+
+
+@pytest.fixture(scope="module")
+def calibration(wording):
+    rng = np.random.default_rng(1)
+
+    def windows(count):
+        return np.where(rng.random(count) < 0.03, 3.0, rng.normal(-3, 0.1, count))
+
+    human = [found(wording, write(rng, False, 150), min(windows(1)[0], 2.5)) for _ in range(600)]
+    machine = [found(wording, write(rng, True, 150), rng.uniform(2, 3)) for _ in range(600)]
+    long = [found(wording, write(rng, False, 100_000), windows(500))]
+    labels = [False] * 600 + [True] * 600
+    return fit_calibration(VerdictConfig(), [Record("0", "")] * 1200, labels, [*human, *machine], long)
+
+
+def test_the_odds_are_those_of_scikit_learns_own_features(texts, wording):
+    def words(ids):
+        return " ".join(f"t{token}" for token in ids)
+
+    features = TfidfVectorizer(ngram_range=(1, 2), binary=True, min_df=2)
+    table = features.fit_transform(words(text.ids) for text in texts)
+    model = LogisticRegression(C=10, tol=1e-8).fit(table, [text.record.fields["label"] == "ai" for text in texts])
+    rng = np.random.default_rng(2)
+    ids = np.concatenate([write(rng, False, 320), write(rng, True, 320)])
+    expected = model.decision_function(features.transform(words(ids[at : at + 256]) for at in range(0, 385, 64)))
+    np.testing.assert_allclose(found(wording, ids, 0).stretches.odds, expected, atol=0.1)  # some hashes collide
+
+
+def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
+    pairs = zip(texts[::2], texts[1::2], strict=True)
+    mixed = [text_of(np.concatenate([human.ids, ai.ids]), ((512, 1023),), label="mixed") for human, ai in pairs]
+    unmarked = [text_of(text.ids, label="mixed") for text in texts[::2]]
+    np.testing.assert_allclose(fit([*mixed, *unmarked]).weights, wording.weights, atol=0.01)
+
+
+def test_too_little_of_either_kind_gives_no_model(texts):
+    assert fit([*texts[::2], *texts[1:100:2]]) is None
+
+
+@pytest.mark.parametrize("before", [0, 1, 3000, 3037, 3100, 6000])
+def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(wording, calibration, before):
+    rng = np.random.default_rng(before)
+    ids = np.concatenate([write(rng, False, before), write(rng, True, 260), write(rng, False, 6000 - before)])
+    evidence = np.full(32, -3.0)
+    evidence[[7, 23, before // WINDOW, (before + 200) // WINDOW]] = 3
+    finding, record = found(wording, ids, evidence), text_of(ids).record
+    assert judge(record, replace(finding, stretches=None), calibration, HEAD).label == "human"
+    prediction = judge(record, finding, calibration, HEAD)
+    ((start, end),) = prediction.ai_char_intervals
+    assert (prediction.label, prediction.score > calibration.threshold) == ("mixed", True)
+    assert abs(start / 2 - before) < 160
+    assert abs(end / 2 - before - 260) < 160
+
+
+def test_wording_alone_accuses_nobody(wording, calibration):
+    ids = write(np.random.default_rng(3), True, 2000)
+    assert judge(text_of(ids).record, found(wording, ids, -1), calibration, HEAD).label == "human"
+
+
+@pytest.mark.parametrize("tokens", [400, 4000, 20_000])
+def test_false_alarms_do_not_grow_with_length(wording, calibration, tokens):
+    rng = np.random.default_rng(tokens)
+    documents = [found(wording, write(rng, False, tokens), 3).stretches for _ in range(600_000 // tokens)]
+    assert sum(calibration.surplus(stretches).max() > 0 for stretches in documents) <= 1 + 0.01 * len(documents)
+
+
+def stretches(odds, language=None):
+    odds = np.asarray(odds, float)
+    return Stretches(odds, np.full(len(odds), 9.0), np.zeros((len(odds), 2), int), language)
+
+
+def test_a_narrow_language_does_not_hide_a_wide_one():
+    rng = np.random.default_rng(0)
+    human = [stretches(rng.normal(-2, 1.5, 20_000), "eng"), stretches(rng.normal(0.3, 0.4, 20_000), "ru")]
+    assert Calibration().with_wording(human).wording.chance(1e-4) == pytest.approx(norm.isf(1e-4, -2, 1.5), abs=0.15)
+
+
+def test_few_stretches_raise_the_bell_and_never_set_or_lower_it():
+    low, high = ([stretches(np.random.default_rng(0).normal(centre, 1, 100))] for centre in (-5, 5))
+    fitted = Calibration(wording=Bell(0, 1))
+    assert Calibration().with_wording(low).wording is None
+    assert fitted.with_wording(low).wording == fitted.wording
+    assert fitted.with_wording(high).wording.centre > 4
+
+
+@pytest.mark.parametrize("texts", [100, 2000])
+def test_people_flagged_by_wording_count_against_the_bound(texts):
+    rng = np.random.default_rng(0)
+    human = [
+        Finding("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)])) for _ in range(texts)
+    ]
+    calibration = with_threshold(Calibration(wording=Bell(0, 1)), human, 0.0)
+    flagged = sum(calibration.evidence(one.evidence, one.stretches) > calibration.limit() for one in human)
+    assert flagged == VerdictConfig().allowance(texts)[0]
+    assert calibration.false_positive_bound == Threshold.fit(np.zeros(texts), VerdictConfig(), 0).false_positive_bound
+    assert calibration.limit() < 4
+
+
+@pytest.fixture(scope="module")
+def run(train, tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("long"), random.Random(0)
+    for split, size in (("train", 240), ("valid", 160), ("test", 10)):
+        rows = [tiny.make_row(rng, f"{split}-{row}", ["human", "ai"][row % 2], 55) for row in range(size)]
+        tiny.write_rows(folder / f"{split}.jsonl", rows)
+    head = ["heads.authorship.pooling=mean", "preset.frozen.lr=1e-2", "preset.frozen.batch_tokens=8192"]
+    return train("phases=frozen", f"data.path={folder}", "data.leaks=keep", *head, task="classify")
+
+
+def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
+    best = json.loads((run / "metrics.json").read_text())["run"]["best_checkpoint"]
+    assert main(["export", str(run), "--output", str(tmp_path / "standalone")]) == 0
+    assert main(["export", str(run / "checkpoints" / best), "--output", str(tmp_path / "checkpoint")]) == 0
+    rng = random.Random(1)
+    tiny.write_rows(tmp_path / "own.jsonl", [tiny.make_row(rng, str(row), "human", 55) for row in range(20)])
+    assert main(["calibrate", str(run), str(tmp_path / "own.jsonl"), "--output", str(tmp_path / "own")]) == 0
+    record = Record("0", " ".join(tiny.sentence(rng, 100 <= at < 135) for at in range(200)))
+    own = Detector.load(run)
+    expected = own.find([record])[0].stretches
+    assert own.calibration.surplus(expected).max() > 0
+    for name in ("standalone", "checkpoint", "own"):
+        detector = Detector.load(tmp_path / name)
+        assert detector.calibration.wording.chance(1e-4) >= own.calibration.wording.chance(1e-4) - 1e-6
+        np.testing.assert_allclose(detector.find([record])[0].stretches.odds, expected.odds, atol=1e-5)
+
+
+def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):
+    path = shutil.copytree(run / "export", tmp_path / "export") / "weights.safetensors"
+    weights = safetensors.torch.load_file(path)
+    safetensors.torch.save_file({name: value.clone() for name, value in weights.items() if "rarity" not in name}, path)
+    with pytest.raises(InputError, match="wording is missing"):
+        Detector.load(path.parent)
