@@ -48,3 +48,13 @@ def test_the_shipped_launcher_config_resumes_exactly(settings, tmp_path):
     assert facts(stopped)["world_size"] == 2
     assert 10 < facts(stopped)["resumed_from_step"] < 20
     assert distance(whole, stopped) == 0
+
+
+def test_each_epoch_is_validated_with_its_own_weights(settings, tmp_path, read_json):
+    given = settings("phases=full", "phases.0.encoder_lr=1e-3", "dropout=0", task="classify", encoder="bert")
+    slopes = []
+    for size in (1, 2):
+        fork(size, [*given, f"output={tmp_path / str(size)}"], fsdp=size > 1).succeeded()
+        last = max((tmp_path / str(size) / "checkpoints").glob("step-*"))
+        slopes.append(read_json(last / "detector.json")["calibration"]["slope"])
+    assert slopes[1] == pytest.approx(slopes[0], rel=1e-3)

@@ -26,7 +26,7 @@ from detectors.records import Record
 from detectors.text.windows import Tokenized
 
 HEAD = SimpleNamespace(name="main", human_classes=())
-VOCABULARY, WINDOW = 30, 200
+VOCABULARY, WINDOW = 80, 200
 
 
 def write(rng, machine, size):
@@ -86,7 +86,9 @@ def test_the_odds_are_those_of_scikit_learns_own_features(texts, wording):
     rng = np.random.default_rng(2)
     ids = np.concatenate([write(rng, False, 320), write(rng, True, 320)])
     expected = model.decision_function(features.transform(words(ids[at : at + 256]) for at in range(0, 385, 64)))
-    np.testing.assert_allclose(found(wording, ids, 0).stretches.odds, expected, atol=0.1)  # some hashes collide
+    distinct = [len(set(features.build_analyzer()(words(ids[at : at + 256])))) for at in range(0, 385, 64)]
+    expected *= np.sqrt(np.minimum(distinct, 300) / 300)
+    np.testing.assert_allclose(found(wording, ids, 0).stretches.odds, expected, atol=0.15)  # some hashes collide
 
 
 def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
@@ -132,18 +134,34 @@ def stretches(odds, language=None):
     return Stretches(odds, np.full(len(odds), 9.0), np.zeros((len(odds), 2), int), language)
 
 
-def test_a_narrow_language_does_not_hide_a_wide_one():
-    rng = np.random.default_rng(0)
-    human = [stretches(rng.normal(-2, 1.5, 20_000), "eng"), stretches(rng.normal(0.3, 0.4, 20_000), "ru")]
-    assert Calibration().with_wording(human).wording.chance(1e-4) == pytest.approx(norm.isf(1e-4, -2, 1.5), abs=0.15)
+def bar(calibration, among):
+    return -calibration.surplus(stretches([0]), among)[0]
 
 
-def test_few_stretches_raise_the_bell_and_never_set_or_lower_it():
+def test_each_language_is_held_to_its_own_tail():
+    rng, languages = np.random.default_rng(0), {"eng": (-5, 2.1), "ru": (0.5, 0.6)}
+    fitted = Calibration().with_wording(
+        [stretches(rng.normal(*bell, 40_000), name) for name, bell in languages.items()]
+    )
+    for among in (2, 3000):
+        expected = max(norm.isf(0.005 / among, *bell) for bell in languages.values())
+        assert bar(fitted, among) == pytest.approx(expected, abs=0.2)
+
+
+def test_few_stretches_raise_the_bar_and_never_set_or_lower_it():
     low, high = ([stretches(np.random.default_rng(0).normal(centre, 1, 100))] for centre in (-5, 5))
-    fitted = Calibration(wording=Bell(0, 1))
-    assert Calibration().with_wording(low).wording is None
-    assert fitted.with_wording(low).wording == fitted.wording
-    assert fitted.with_wording(high).wording.centre > 4
+    fitted = Calibration(wording=[Bell()])
+    assert not Calibration().with_wording(low).wording
+    for rate in (0.01, 0.1):
+        assert bar(replace(fitted, config=VerdictConfig(rate)).with_wording(low), 3) == bar(fitted, 3)
+    assert bar(replace(fitted, config=VerdictConfig(0.001)).with_wording([]), 3) > bar(fitted, 3)
+    assert bar(fitted.with_wording(high), 3) > bar(fitted, 3) + 4
+
+
+def test_a_refrain_says_little_however_often_it_is_repeated(wording):
+    rng = np.random.default_rng(0)
+    prose, refrain = write(rng, True, 600), np.resize(np.argsort(-np.bincount(write(rng, True, 9999)))[:8], 600)
+    assert found(wording, refrain, 3).stretches.odds.max() < found(wording, prose, 3).stretches.odds.min() / 2
 
 
 @pytest.mark.parametrize("texts", [100, 2000])
@@ -152,7 +170,7 @@ def test_people_flagged_by_wording_count_against_the_bound(texts):
     human = [
         Finding("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)])) for _ in range(texts)
     ]
-    calibration = with_threshold(Calibration(wording=Bell(0, 1)), human, 0.0)
+    calibration = with_threshold(Calibration(wording=[Bell()]), human, 0.0)
     flagged = sum(calibration.evidence(one.evidence, one.stretches) > calibration.limit() for one in human)
     assert flagged == VerdictConfig().allowance(texts)[0]
     assert calibration.false_positive_bound == Threshold.fit(np.zeros(texts), VerdictConfig(), 0).false_positive_bound
@@ -182,7 +200,8 @@ def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
     assert own.calibration.surplus(expected).max() > 0
     for name in ("standalone", "checkpoint", "own"):
         detector = Detector.load(tmp_path / name)
-        assert detector.calibration.wording.chance(1e-4) >= own.calibration.wording.chance(1e-4) - 1e-6
+        assert detector.calibration.wording
+        assert bar(detector.calibration, 50) >= bar(own.calibration, 50) - 1e-6
         np.testing.assert_allclose(detector.find([record])[0].stretches.odds, expected.odds, atol=1e-5)
 
 

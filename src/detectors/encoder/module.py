@@ -59,7 +59,8 @@ class Encoder(nn.Module):
         self.loaded()
         return not self._may_unpad
 
-    def _unsettle(self) -> None:
+    def unsettle(self) -> None:
+        """Drop the copies of the weights that scoring made, as the weights are about to change."""
         unpack(self.loaded())
         self._unpadded = None
 
@@ -118,7 +119,7 @@ class Encoder(nn.Module):
         self.frozen = part == "heads"
         if self.frozen and self.body is None:
             return
-        self._unsettle()
+        self.unsettle()
         rows = None if tokens is None else torch.from_numpy(tokens.astype(np.int64))
         self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora, rows)
         if self.source.config.gradient_checkpointing and not self.frozen:
@@ -136,7 +137,7 @@ class Encoder(nn.Module):
     def load_tuned(self, state: Mapping[str, Tensor]) -> None:
         if not state:
             return
-        self._unsettle()
+        self.unsettle()
         if any(map(is_adapter, state)):
             add_adapter(self.loaded(), self.source.config.lora)
         state = dict(state)

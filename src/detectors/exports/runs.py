@@ -14,10 +14,9 @@ from detectors.data.dataset import Dataset, load_dataset
 from detectors.errors import InputError
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.fitting import long_documents
+from detectors.inference.fitting import digests_of, long_documents
 from detectors.inference.recalibration import find_with_progress
 from detectors.inference.wording import Wording
-from detectors.records import text_digest
 from detectors.settings import strict
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ class Run:
         """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
         dataset = self._dataset(data)
         detector = Detector.from_export(checkpoint, device)
-        digests = np.array([text_digest(record.text) for record in dataset.splits["train"]], dtype=np.uint64)
+        digests = digests_of(dataset.splits["train"])
         detector.seen = np.unique(np.concatenate([digests, *self._seen_earlier()]))
         windower, train, valid = (
             detector.model.encoder.source.windower,

@@ -15,7 +15,6 @@ _MARGIN = 1e-3  # keeps rounding from lifting the human text at the threshold ov
 _RUN_SHARES = {1: 0.5, 2: 0.1, 3: 0.1, 4: 0.1, 8: 0.1}
 _WORDING_SHARE = 0.5  # of the rate goes to wording, where it is weighed, and the runs share the rest
 _ENOUGH_STRETCHES = 500
-_USUAL_STRETCHES = 100  # of several bells, the one that is strictest with so many is kept
 
 
 @dataclass
@@ -70,7 +69,8 @@ class Calibration:
     """The `Tail` of single windows."""
     run_tails: list[Tail] = field(default_factory=list)
     """Those of longer runs, which tell a passage even where single windows of both kinds reach the model's ceiling."""
-    wording: Bell | None = None
+    wording: list[Bell] = field(default_factory=list)
+    """A stretch must be beyond chance by all of them. With none, wording is not weighed."""
     interval_threshold: float = 0.5
     marks_likely: bool = False
     """Whether a flagged text's likely stretches are marked beside its candidates."""
@@ -116,13 +116,14 @@ class Calibration:
         return strongest
 
     def surplus(self, stretches: Stretches | None, among: int | None = None) -> np.ndarray:
-        """How far each stretch's wording lies beyond chance, in a text with so many. It counts only if its window
-        is likelier machine-written than not."""
-        if self.wording is None or stretches is None:
+        """How far each stretch's wording lies beyond even odds, and beyond chance in a text with so many.
+
+        It counts only if the network, too, holds its window likelier machine-written than not.
+        """
+        if not self.wording or stretches is None:
             return np.empty(0)
-        rate = _WORDING_SHARE * self.config.false_positive_rate / (among or len(stretches.odds))
-        chance = self.wording.chance(rate) + _MARGIN
-        return np.where(stretches.support > self.even_odds, stretches.odds - chance, -np.inf)
+        bar = max(0.0, *(bell.chance(among or len(stretches.odds)) for bell in self.wording)) + _MARGIN
+        return np.where(stretches.support > self.even_odds, stretches.odds - bar, -np.inf)
 
     def worded(self, stretches: Stretches | None) -> np.ndarray:
         """Each stretch's evidence: none within chance, and beyond it the threshold's and its surplus."""
@@ -136,22 +137,23 @@ class Calibration:
         return float(max(self.passages(windows).max(), self.worded(stretches).max(initial=windows.mean())))
 
     def with_wording(self, human: Sequence[Stretches | None], never_lower: bool = False) -> Self:
-        """Refit the bell. Few stretches can show that it is too low, but cannot set or lower it."""
-        read = [stretches for stretches in human if stretches]
-        enough = sum(len(stretches.odds) for stretches in read) >= _ENOUGH_STRETCHES
-        bells = Bell.fits(read) if enough or self.wording else []
-        if self.wording and (never_lower or not enough):
-            bells.append(self.wording)
-        rate = self.config.false_positive_rate / _USUAL_STRETCHES
-        return replace(self, wording=max(bells, key=lambda bell: bell.chance(rate), default=None))
+        """Refit the bells. Few stretches can show that the bar is too low, but cannot set or lower it."""
+        read, rate = [text for text in human if text], _WORDING_SHARE * self.config.false_positive_rate
+        enough = sum(len(text.odds) for text in read) >= _ENOUGH_STRETCHES
+        bells = Bell.fits(read, rate) if enough or self.wording else []
+        if never_lower or not enough or not bells:
+            bells += [replace(bell, rate=min(bell.rate, rate)) for bell in self.wording]
+        return replace(self, wording=bells)
 
     def sparing(self, human: Sequence[Stretches | None]) -> Self:
-        """Raise the bell until wording takes no more than its share of the false positives that these texts allow."""
-        if self.wording is None or not human:
+        """Raise the bar until wording takes no more than its share of the false positives that these texts allow."""
+        if not self.wording or not human:
             return self
         peaks = sorted((self.surplus(stretches).max(initial=0.0) for stretches in human), reverse=True)
-        peak = float(peaks[int(_WORDING_SHARE * self.config.allowance(len(human))[0])])
-        return replace(self, wording=replace(self.wording, centre=self.wording.centre + peak + _MARGIN * (peak > 0)))
+        if not (peak := float(peaks[int(_WORDING_SHARE * self.config.allowance(len(human))[0])])):
+            return self
+        bells = [*self.wording, Bell(spread=0.0)]  # the last stands for even odds
+        return replace(self, wording=[replace(bell, centre=bell.centre + peak + _MARGIN) for bell in bells])
 
     def with_tails(self, human: Sequence[np.ndarray], never_lower: bool = False) -> Self:
         """Refit each tail that these texts' windows suffice for."""

@@ -56,24 +56,24 @@ class Bell:
 
     centre: float = 0.0
     spread: float = 1.0
+    rate: float = 0.005
+    """The share of human texts that may have a stretch beyond chance."""
 
-    def chance(self, rate: float) -> float:
-        """The odds that this share of stretches exceeds."""
-        return float(self.centre - self.spread * ndtri(rate))
+    def chance(self, stretches: int) -> float:
+        return float(self.centre - self.spread * ndtri(self.rate / stretches))
 
     @classmethod
-    def fits(cls, human: Sequence[Stretches]) -> list[Self]:
+    def fits(cls, human: Sequence[Stretches], rate: float) -> list[Self]:
         """To the higher half and the highest tenth of each language. Pooled, a narrow bell would hide a wide one."""
-        groups = [[text for text in human if text.language == name] for name in {text.language for text in human}]
-        samples = [np.concatenate([[], *(text.odds for text in group)]) for group in groups]
-        return [
-            cls._fit(odds, share) for odds in samples if len(odds) >= _FEW_STRETCHES for share in (0.5, _TAIL_SHARE)
-        ]
+        languages = dict.fromkeys(text.language for text in human)
+        samples = [np.concatenate([text.odds for text in human if text.language == name]) for name in languages]
+        samples = [odds for odds in samples if len(odds) >= _FEW_STRETCHES]
+        return [cls(*_normal_tail(odds, share), rate) for odds in samples for share in (0.5, _TAIL_SHARE)]
 
-    @classmethod
-    def _fit(cls, odds: np.ndarray, share: float) -> Self:
-        """Matched to where the highest `share` of them starts, and to its mean."""
-        start, normal_start = np.quantile(odds, 1 - share), ndtri(1 - share)
-        normal_mean = math.exp(-(normal_start**2) / 2) / math.sqrt(2 * math.pi) / share
-        spread = (odds[odds >= start].mean() - start) / (normal_mean - normal_start)
-        return cls(float(start - normal_start * spread), float(spread))
+
+def _normal_tail(values: np.ndarray, share: float) -> tuple[float, float]:
+    """The centre and spread that match where the highest `share` of the values starts, and its mean."""
+    start, normal_start = np.quantile(values, 1 - share), ndtri(1 - share)
+    normal_mean = math.exp(-(normal_start**2) / 2) / math.sqrt(2 * math.pi) / share
+    spread = (values[values >= start].mean() - start) / (normal_mean - normal_start)
+    return float(start - normal_start * spread), float(spread)

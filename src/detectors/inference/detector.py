@@ -18,14 +18,14 @@ from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import fit_calibration, staleness
+from detectors.inference.fitting import digests_of, fit_calibration, staleness
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.model import Model, build_heads, under
 from detectors.precision import Precision, default_device
 from detectors.predictions import Prediction
-from detectors.records import Record, text_digest
+from detectors.records import Record
 from detectors.text.batching import scoring_batches
 
 log = logging.getLogger(__name__)
@@ -175,8 +175,7 @@ class Detector:
         return windower.window(tokenized, 0, min(windower.capacity, len(tokenized.ids))).extent[1]
 
     def trained_on(self, records: Sequence[Record]) -> list[bool]:
-        digests = np.array([text_digest(record.text) for record in records], dtype=np.uint64)
-        return np.isin(digests, self.seen).tolist()
+        return np.isin(digests_of(records), self.seen).tolist()
 
 
 def in_group(record: Record, group: object, calibration: Calibration) -> Record:

@@ -20,6 +20,7 @@ from detectors.text.windows import Tokenized
 
 # Stored weights and calibrations depend on these.
 _STRETCH, _STRIDE = 256, 64  # tokens; a stretch is about 200 words
+_VARIED = 300  # distinct features, which nearly every stretch of prose has
 _BITS = 18
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -76,15 +77,18 @@ class Wording:
         if len(zones) == 1 or spare < 0:
             return None
         firsts = np.linspace(0, spare, -(-spare // _STRIDE) + 1).round().astype(int)
-        odds = [
-            _matrix([_features(text.ids[first : first + _STRETCH]) for first in chunk], self.rarity) @ self.weights[:-1]
-            for chunk in np.split(firsts, range(_CHUNK, len(firsts), _CHUNK))
-        ]
+        chunks = np.split(firsts, range(_CHUNK, len(firsts), _CHUNK))
+        odds = np.concatenate([self._odds([text.ids[first:][:_STRETCH] for first in chunk]) for chunk in chunks])
         cores = np.stack([text.starts[firsts + _STRETCH // 4], text.ends[firsts + _STRETCH * 3 // 4 - 1]], axis=1)
         cores[0, 0], cores[-1, 1] = 0, len(text.record.text)
         windows = np.searchsorted([start for start, _ in zones], text.starts[firsts + _STRETCH // 2], "right") - 1
-        language = text.record.fields.get("lang")
-        return Stretches(np.concatenate(odds, dtype=np.float64) + self.weights[-1], evidence[windows], cores, language)
+        return Stretches(odds, evidence[windows], cores, text.record.fields.get("lang"))
+
+    def _odds(self, stretches: Sequence[np.ndarray]) -> np.ndarray:
+        features = [_features(ids) for ids in stretches]
+        # A refrain or a form holds a sentence's worth of evidence, which unit length would make a whole stretch's.
+        variety = np.minimum(np.array([len(own) for own in features]) / _VARIED, 1)
+        return (_matrix(features, self.rarity) @ self.weights[:-1] + self.weights[-1]) * np.sqrt(variety)
 
 
 def _pieces(text: Tokenized, is_machine: Callable[[Record], bool | None]) -> Iterator[tuple[np.ndarray, bool]]:

@@ -113,6 +113,7 @@ class Shards:
         del self.trained
 
     def _empty(self) -> None:
+        self._model.encoder.unsettle()
         for weight in self._model.parameters():
             weight.data = weight.new_empty(0)
 

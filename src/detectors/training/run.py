@@ -100,8 +100,10 @@ def _carry_out(setup: Setup, team: Team, output: Path, on_epoch: Callable[[Progr
                 PhaseLoop(setup, team, progress, cache, checkpoints, tracker, on_epoch).run()
             team.together(lambda: model.load_trained(checkpoints.weights(str(progress.best))))  # noqa: B023
 
-        rows, detector = setup.texts["train"], setup.detector
-        detector.wording = team.on_main(lambda: Wording.fit(len(rows), rows.__getitem__, detector.is_machine))
+        detector, rows = setup.detector, len(setup.dataset.splits["train"])  # attacked copies come after these
+        detector.wording = team.on_main(
+            lambda: Wording.fit(rows, setup.texts["train"].__getitem__, detector.is_machine)
+        )
         read = cache.scoring.read if cache else None
         splits = [split for split in setup.scored_in(index) if split in setup.texts]
         findings = {split: find_together(detector, team, setup.texts[split], read) for split in splits}

@@ -37,6 +37,8 @@ from detectors.training.texts import Examples, Library, Texts
 
 log = logging.getLogger(__name__)
 
+_LONGEST_ROUGH_WINDOW = 512  # in bf16 a CPU keeps attention's scores, which grow with the square of this
+
 
 @dataclass
 class Setup:
@@ -94,11 +96,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     memo, started = memo or Memo(), time.monotonic()
     head_configs = settled_heads(config)
     start = Export.open(config.init_from) if config.init_from else None
-    # `dropout=0` asks for the same result on any number of processes, which rounding would spoil as dropout does.
-    # The other two settings would send a CPU through bf16 kernels that are slower than fp32.
-    exact = config.dropout == 0 or config.encoder.gradient_checkpointing
-    exact |= bool((start.manifest if start else config).encoder.quantization)
-    precision = Precision.choose(config.precision, device, exact_gradients=exact)
+    precision = Precision.choose(config.precision, device, _needs_exact_gradients(config, start))
     if not (start or config.dry_run):
         require_known_size_fits(config.encoder, device, precision)
     source = (
@@ -132,6 +130,16 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     long = memo.get("long", (inputs, ids), lambda: library.tokenize({"long": long_documents(human)}))
     _rehearse(detector, texts["valid"][:16], config.monitor)
     return Setup(config, dataset, detector, texts | {"train": train} | long, library, start, started)
+
+
+def _needs_exact_gradients(config: RunConfig, start: Export | None) -> bool:
+    """`dropout=0` asks for the same result on any number of processes, which rounding would spoil as dropout does.
+
+    The other settings would send a CPU through bf16 kernels that are slower than fp32.
+    """
+    encoder = (start.manifest if start else config).encoder
+    slow = config.encoder.gradient_checkpointing or encoder.quantization or encoder.window > _LONGEST_ROUGH_WINDOW
+    return config.dropout == 0 or bool(slow)
 
 
 def _built_in(config: RunConfig) -> bool:
