@@ -89,7 +89,7 @@ def follow_baseline(baseline: Baseline, curve: Curve) -> None:
     def score() -> float:
         logits = baseline.score(valid)
         baseline.train()
-        return float(roc_auc_score([example.target for example in valid], logits[:, 1] - logits[:, 0]))
+        return float(roc_auc_score([example.target.label for example in valid], logits[:, 1] - logits[:, 0]))
 
     baseline.learn(lambda phase, epochs: curve.after_step(phase, epochs, score))
 

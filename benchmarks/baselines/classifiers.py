@@ -16,7 +16,7 @@ from detectors.training.setup import Setup
 
 class _Classifier(Baseline):
     def loss(self, examples: Sequence[Example]) -> Tensor:
-        labels = torch.tensor([example.target for example in examples], device=self.device)
+        labels = torch.tensor([example.target.label for example in examples], device=self.device)
         return nn.functional.cross_entropy(self.predict(examples).float(), labels)
 
     def pooled(self, examples: Sequence[Example]) -> Tensor:
@@ -113,7 +113,7 @@ class TrainerLora(_Classifier):
             return self.encoder(**self.inputs(examples)).logits
 
     def fit(self, examples: Sequence[Example]) -> int:
-        self._train([(example.window.ids, example.target) for example in examples], 1)
+        self._train([(example.window.ids, example.target.label) for example in examples], 1)
         return sum(map(len, examples))
 
     def start_and_stop(self) -> int:
@@ -126,7 +126,7 @@ class TrainerLora(_Classifier):
                 after_step(0, state.epoch)
 
         self.begin(0)
-        rows = [(example.window.ids, example.target) for example in self.examples("train")]
+        rows = [(example.window.ids, example.target.label) for example in self.examples("train")]
         self._train(rows, self.phase.epochs, [Report()])
 
     def _train(self, rows: Sequence[tuple[Sequence[int], int]], epochs: int, callbacks: Sequence[Any] = ()) -> None:

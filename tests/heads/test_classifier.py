@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from detectors.batch import Features
-from detectors.heads.classifier import Classifier, ClassifierConfig
+from detectors.heads.classifier import Classifier, ClassifierConfig, Target
 from detectors.records import Record
 
 CLASSES = {"a": ["a"], "b": ["b"], "c": ["c"]}
@@ -40,13 +40,24 @@ def test_sum_over_count_is_torchs_mean(features, settings):
     weight = torch.tensor([settings.get("class_weights", {}).get(name, 1.0) for name in CLASSES])
     smoothing = settings.get("label_smoothing", 0.0)
     expected = functional.cross_entropy(classifier(features), torch.tensor(targets), weight, label_smoothing=smoothing)
+    targets = list(map(Target, targets))
     torch.testing.assert_close(classifier.loss(features, targets) / sum(map(classifier.count, targets)), expected)
 
 
 def test_focal_loss(features):
     classifier = head(focal_gamma=2.0)
     right = classifier(features).softmax(-1)[:, 1]
-    torch.testing.assert_close(classifier.loss(features, [1] * 4), -((1 - right) ** 2 * right.log()).sum())
+    torch.testing.assert_close(classifier.loss(features, [Target(1)] * 4), -((1 - right) ** 2 * right.log()).sum())
+
+
+@pytest.mark.parametrize(("odds", "machine"), [(2.0, [0.881, 0.881]), (-30.0, [0, 0]), (None, [0.1, 0.9])])
+def test_doubt_mixes_the_label_with_the_opinion_of_wording(features, odds, machine):
+    classifier = head(classes={"a": ["a"], "b": ["b"]}, human=["a"], doubt=0.4)
+    classifier.wording = odds and (lambda window: odds)
+    targets = [classifier.target(SimpleNamespace(record=record), None) for record in rows("a", "b", "a", "b")]
+    soft = (0.6 * torch.tensor([0, 1]) + 0.4 * torch.tensor(machine)).repeat(2)
+    expected = functional.cross_entropy(classifier(features), torch.stack([1 - soft, soft], 1), reduction="sum")
+    torch.testing.assert_close(classifier.loss(features, targets), expected, atol=1e-3, rtol=0)
 
 
 def test_labels_come_from_patterns_and_subsets():
@@ -64,5 +75,5 @@ def test_classes_and_balanced_weights_come_from_train():
 def test_a_human_window_of_a_mixed_text_is_not_taught_as_machine():
     classifier = head(human=["a"])
     record = Record("0", "", ((0, 5),), {"label": "b"})
-    assert classifier.target(SimpleNamespace(record=record, spans=[(0, 5)]), None) == 1
+    assert classifier.target(SimpleNamespace(record=record, spans=[(0, 5)]), None) == Target(1)
     assert classifier.target(SimpleNamespace(record=record, spans=[]), None) is None

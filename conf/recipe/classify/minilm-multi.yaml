@@ -3,7 +3,7 @@
 encoder:
   window: 256  # a 200-word passage then fills a window
 heads:
-  authorship: {label_smoothing: 0.1}
+  authorship: {doubt: 0.5}
 preset:
   tuned:
     train: all

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -19,6 +20,8 @@ from detectors.metrics.classification import class_metrics
 from detectors.predictions import Prediction
 from detectors.records import Record
 from detectors.settings import require_choice, require_range
+
+_USUAL_DOUBT = 0.1  # where the texts are too few for a model of wording
 
 
 @dataclass
@@ -36,7 +39,15 @@ class ClassifierConfig(LabelConfig):
     balanced: bool = False
     """Weigh the classes that `class_weights` leaves out by the inverse of their share of `train`."""
     label_smoothing: float = 0.0
+    doubt: float = 0.0
+    """The share of a label that gives way to the opinion of `Head.wording`."""
     focal_gamma: float = 0.0
+
+
+class Target(NamedTuple):
+    label: int
+    doubt: float = 0.0
+    """The weight on the other kind of author."""
 
 
 @register("classifier")
@@ -62,7 +73,7 @@ class Classifier(Head):
     def check_config(cls, name: str, config: ClassifierConfig) -> None:
         require_choice(f"heads.{name}.architecture", config.architecture, ["linear", "dense_tanh", "mlp"])
         require_choice(f"heads.{name}.pooling", config.pooling, [*FIXED_POOLINGS, "attention", "auto"])
-        for key in ("dropout", "hidden_dropout", "label_smoothing"):
+        for key in ("dropout", "hidden_dropout", "label_smoothing", "doubt"):
             require_range(f"heads.{name}.{key}", getattr(config, key), 0, 1)
         require_range(f"heads.{name}.focal_gamma", config.focal_gamma, 0)
 
@@ -90,14 +101,20 @@ class Classifier(Head):
         label = self.label(record)
         return None if label is None or not self.human_classes else not self._human[label]
 
-    def target(self, window: Window, rng: np.random.Generator) -> int | None:
+    def target(self, window: Window, rng: np.random.Generator) -> Target | None:
         # The label of a mixed text is not true of a window that only a person wrote.
         if self.human_classes and window.record.spans and not window.spans:
             return None
-        return self.label(window.record)
+        if (label := self.label(window.record)) is None:
+            return None
+        if not self.config.doubt:
+            return Target(label)
+        sign = 1 if self._human[label] else -1
+        other = float(expit(sign * self.wording(window))) if self.wording else _USUAL_DOUBT
+        return Target(label, self.config.doubt * other)
 
-    def count(self, target: int) -> float:
-        return self._weights[target]
+    def count(self, target: Target) -> float:
+        return self._weights[target.label]
 
     def forward(self, features: Features) -> Tensor:
         """Logits, (B, C)."""
@@ -107,10 +124,14 @@ class Classifier(Head):
         shares = self.attention(states).masked_fill(~features.mask[..., None], -torch.inf).softmax(1)
         return self.layers((shares * states).sum(1))
 
-    def loss(self, features: Features, targets: list[int]) -> Tensor:
+    def loss(self, features: Features, targets: list[Target]) -> Tensor:
         logits = self(features)
-        labels = torch.tensor(targets, device=logits.device)
+        labels = torch.tensor([target.label for target in targets], device=logits.device)
         losses = functional.cross_entropy(logits, labels, reduction="none", label_smoothing=self.config.label_smoothing)
+        if self.config.doubt and self.human_classes:
+            human = torch.tensor(self._human, device=logits.device)
+            others = logits.log_softmax(-1).masked_fill(human == human[labels, None], -torch.inf).logsumexp(-1)
+            losses = losses.lerp(-others, logits.new_tensor([target.doubt for target in targets]))
         if self.config.focal_gamma:
             missed = 1 - logits.softmax(-1).gather(1, labels[:, None])[:, 0]
             losses = losses * missed.clamp(min=1e-8) ** self.config.focal_gamma

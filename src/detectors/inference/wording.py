@@ -11,8 +11,10 @@ from typing import Self
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
+from detectors.batch import Window
 from detectors.errors import InputError
 from detectors.inference.chance import Stretches
 from detectors.records import Record, Span
@@ -58,7 +60,8 @@ class Wording:
         rarity = ((np.log((1 + len(pieces)) / (1 + holders)) + 1) * (holders > 1)).astype(np.float32)
         sizes = np.array([len(piece) for piece in pieces])
         model = LogisticRegression(C=10, tol=1e-6, max_iter=300)
-        model.fit(_matrix(pieces, rarity), labels, sizes / sizes.mean())
+        with threadpool_limits(1):  # the same weights whatever the launcher allows
+            model.fit(_matrix(pieces, rarity), labels, sizes / sizes.mean())
         return cls(rarity, np.append(model.coef_, model.intercept_).astype(np.float32))
 
     @classmethod
@@ -84,11 +87,17 @@ class Wording:
         windows = np.searchsorted([start for start, _ in zones], text.starts[firsts + _STRETCH // 2], "right") - 1
         return Stretches(odds, evidence[windows], cores, text.record.fields.get("lang"))
 
+    def of_window(self, window: Window) -> float:
+        return float(self._logits([_features(window.ids[1:-1])])[0]) if len(window) > 2 else 0.0
+
+    def _logits(self, features: Sequence[np.ndarray]) -> np.ndarray:
+        return _matrix(features, self.rarity) @ self.weights[:-1] + self.weights[-1]
+
     def _odds(self, stretches: Sequence[np.ndarray]) -> np.ndarray:
         features = [_features(ids) for ids in stretches]
         # A refrain or a form holds a sentence's worth of evidence, which unit length would make a whole stretch's.
         variety = np.minimum(np.array([len(own) for own in features]) / _VARIED, 1)
-        return (_matrix(features, self.rarity) @ self.weights[:-1] + self.weights[-1]) * np.sqrt(variety)
+        return self._logits(features) * np.sqrt(variety)
 
 
 def _pieces(text: Tokenized, is_machine: Callable[[Record], bool | None]) -> Iterator[tuple[np.ndarray, bool]]:

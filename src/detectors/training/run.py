@@ -89,6 +89,7 @@ def _carry_out(setup: Setup, team: Team, output: Path, on_epoch: Callable[[Progr
         tracker = team.together(lambda: start_tracking() if team.is_main else None)
         log.info("Training in %s on %d x %s, from step %d", output, team.size, team.device.type, progress.step)
         model = setup.detector.model
+        _learn_wording(setup, team)
         if progress.step:
             team.together(lambda: model.load_trained(checkpoints.weights(progress.name)))
         for index in range(progress.phase, len(config.phases)):
@@ -100,16 +101,20 @@ def _carry_out(setup: Setup, team: Team, output: Path, on_epoch: Callable[[Progr
                 PhaseLoop(setup, team, progress, cache, checkpoints, tracker, on_epoch).run()
             team.together(lambda: model.load_trained(checkpoints.weights(str(progress.best))))  # noqa: B023
 
-        detector, rows = setup.detector, len(setup.dataset.splits["train"])  # attacked copies come after these
-        detector.wording = team.on_main(
-            lambda: Wording.fit(rows, setup.texts["train"].__getitem__, detector.is_machine)
-        )
         read = cache.scoring.read if cache else None
         splits = [split for split in setup.scored_in(index) if split in setup.texts]
-        findings = {split: find_together(detector, team, setup.texts[split], read) for split in splits}
+        findings = {split: find_together(setup.detector, team, setup.texts[split], read) for split in splits}
         facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
         metrics = team.on_main(lambda: _conclude(setup, output, findings, facts, tracker))
     return metrics
+
+
+def _learn_wording(setup: Setup, team: Team) -> None:
+    detector, texts = setup.detector, setup.texts["train"]
+    rows = len(setup.dataset.splits["train"])  # attacked copies come after these
+    detector.wording = wording = team.on_main(lambda: Wording.fit(rows, texts.__getitem__, detector.is_machine))
+    for head in detector.model.heads.values():
+        head.wording = wording.of_window if wording else None
 
 
 def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int]:
