@@ -13,7 +13,7 @@ from detectors import Detector
 from detectors.data.config import DataConfig
 from detectors.data.dataset import load_dataset
 
-DOCUMENTS = {500: 40, 5_000: 12, 10_000: 10, 20_000: 5}
+DOCUMENTS = {500: 100, 5_000: 30, 10_000: 15, 20_000: 15}
 PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
 PASSAGE_WORDS, SECTION_WORDS = 200, 1_400
 

@@ -89,7 +89,7 @@ class Advacheck(_Classifier):
 
 
 class TrainerLora(_Classifier):
-    """LoRA on every linear layer, with the rank and dropout of ours."""
+    """LoRA on every linear layer, at the usual rank of 16 and with the dropout of ours."""
 
     name = "Trainer and peft"
     phases = (Phase("lora", epochs=3, batch_rows=32, lr=5e-4, warmup_steps=50, schedule="linear"),)
@@ -97,8 +97,7 @@ class TrainerLora(_Classifier):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        lora = setup.config.encoder.lora
-        sizes = {"r": lora.rank, "lora_alpha": lora.alpha, "lora_dropout": lora.dropout}
+        sizes = {"r": 16, "lora_alpha": 32, "lora_dropout": setup.config.encoder.lora.dropout}
         adapter = peft.LoraConfig(task_type="SEQ_CLS", target_modules="all-linear", **sizes)
         self.encoder = peft.get_peft_model(self.load(transformers.AutoModelForSequenceClassification), adapter)
         for parameter in self.encoder.parameters():

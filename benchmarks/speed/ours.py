@@ -27,6 +27,8 @@ from detectors.training.texts import Examples
 from detectors.training.validation import calibrate_and_measure, find_together
 
 team = cache(Team)
+LORA = ["task=classify", "phases=lora", "preset.tuned.epochs=3", "+phases.0.crop={probability:0,mixed_probability:0}"]
+"""As the baselines do, it reads one window of each text in an epoch."""
 
 
 def spread(items: Sequence[Any], count: int, key: Callable[[Any], float] = len) -> list[Any]:
@@ -46,7 +48,14 @@ class Ours:
         self.model.encoder.release = lambda: None  # loading weights is left out on both sides
 
     def tokens(self, split: str) -> int:
-        return int((self.setup.training_windows if split == "train" else self.setup.windows(split)).lengths.sum())
+        if split != "train":
+            return int(self.setup.windows(split).lengths.sum())
+        if not self.config.phases[-1].crop:
+            return int(self.setup.training_windows.lengths.sum())
+        windower = self.model.encoder.source.windower
+        return int(
+            (self.setup.training_texts.lengths.clip(max=windower.capacity) + windower.size - windower.capacity).sum()
+        )
 
     def stages(self, index: int, steps: int, batches: int) -> dict[str, Work]:
         """A phase's `train` and `valid`, and `encode train` and `encode valid` if it has a cache."""
@@ -54,7 +63,9 @@ class Ours:
         if not self.config.caches(phase):
             begin_phase(setup, team(), index)
         loop = PhaseLoop(setup, team(), Progress(phase=index), None, None, None, None)
-        plan = spread(loop.feed.plan(0), steps, lambda step: loop.feed.rows.lengths[step[0]])
+        plan = spread(
+            loop.feed.plan(0), steps, lambda step: min(loop.feed.rows.lengths[step[0]], loop.feed.windower.size)
+        )
         drawn = list(loop.feed.steps(plan, 0))
         texts = self.batches(setup.texts["valid"], batches, lambda text: len(text.ids) + 2)
         scored = [window for text in texts for window in self.model.encoder.source.windower.cut(text)]

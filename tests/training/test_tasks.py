@@ -58,7 +58,7 @@ def test_classify_learns(classify_run, read_json):
 def test_joint_gives_verdict_intervals_and_domain_in_one_pass(train):
     detector = Detector.load(train("+head@heads.domain=domain", task="joint") / "export")
     passes = []
-    detector.model.encoder.body.register_forward_hook(lambda *_: passes.append(1))
+    detector.model.encoder.register_forward_hook(lambda *_: passes.append(1))
     (prediction,) = detector.predict(["the river and the stone delve moreover robust tapestry of the landscape."])
     assert len(passes) == 1
     assert prediction.candidates
@@ -106,7 +106,7 @@ def test_little_data_gets_more_epochs_unless_they_are_given(settings, tmp_path, 
 )
 def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, trains):
     (phase,) = load_config(["task=classify", "encoder=minilm-multi", *extra]).phases
-    assert (phase.train, phase.encoder_lr) == (trains, 1e-4 if trains == "all" else 5e-4)
+    assert (phase.train, phase.encoder_lr) == (trains, 1e-4 if trains == "all" else 1e-3)
 
 
 def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(settings):

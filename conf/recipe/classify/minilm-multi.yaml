@@ -1,10 +1,12 @@
 # @package _global_
-# A recipe adjusts one task for one encoder. This encoder is too small to learn enough through adapters.
+# A recipe adjusts one task for one encoder. This encoder is so small that training all of it costs little more than adapters.
 encoder:
   window: 256  # a 200-word passage then fills a window
+  lora: {rank: 64, embeddings: false}
 heads:
   authorship: {doubt: 0.5}
 preset:
   tuned:
     train: all
     encoder_lr: ${.full_lr}
+    lora_lr: 1e-3

@@ -35,7 +35,7 @@ class Encoder(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """Packed weights cannot be copied or pickled, and are made anew when needed."""
-        return super().__getstate__() | {"_unpadded": None}  # type: ignore[misc]
+        return super().__getstate__() | {"_unpadded": None}
 
     def loaded(self) -> Any:
         if self.body is None:
