@@ -27,8 +27,6 @@ from detectors.training.texts import Examples
 from detectors.training.validation import calibrate_and_measure, find_together
 
 team = cache(Team)
-LORA = ["task=classify", "phases=lora", "preset.tuned.epochs=3", "+phases.0.crop={probability:0,mixed_probability:0}"]
-"""As the baselines do, it reads one window of each text in an epoch."""
 
 
 def spread(items: Sequence[Any], count: int, key: Callable[[Any], float] = len) -> list[Any]:

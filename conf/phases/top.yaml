@@ -6,6 +6,7 @@ phases:
     layers: ${preset.tuned.top_layers}
     epochs: ${preset.tuned.epochs}
     min_steps: 150
+    crop: ${oc.select:preset.tuned.crop,null}
     batch_tokens: ${preset.tuned.batch_tokens}
     lr: ${preset.tuned.lr}
     encoder_lr: ${preset.tuned.full_lr}

@@ -14,7 +14,7 @@ from detectors.evaluation.attacks import AugmentConfig
 from detectors.extras import require_extra
 from detectors.inference.calibration import VerdictConfig
 from detectors.settings import require_choice, require_range, strict
-from detectors.training.phase import Phase
+from detectors.training.phase import Crop, Phase
 
 _RESERVED_NAMES = ("run", "verdict")
 _LORA_KEYS = ("encoder.lora.", "preset.tuned.lora_lr")
@@ -83,6 +83,7 @@ class TunedRecipe(Recipe):
     lora_lr: float = 1e-4
     full_lr: float = 1e-5
     top_layers: int = 1
+    crop: Crop | None = None
     train: str | None = None
     encoder_lr: float | None = None
     """What `phases=tuned` trains and at what rate, if not LoRA at `lora_lr`."""
