@@ -27,7 +27,7 @@ from detectors.training.run import carry_out, set_up
 from detectors.training.setup import Setup
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
-_LORA, _THREE_HEADS = ["task=classify", "phases=lora"], ["task=pan_binary"]
+_LORA, _THREE_HEADS = ["task=classify", "phases=lora", "preset.tuned.epochs=3"], ["task=pan_binary"]
 SIDES: dict[str, tuple[list[str], type[Baseline] | None]] = {
     "classifier-ours": (["task=classify"], None),
     "lora-ours": (_LORA, None),

@@ -11,7 +11,7 @@ from benchmarks.speed.quality import Side, compare
 def run(bench: Bench) -> Iterator[Row]:
     for length in bench.lengths:
         sample = Sample(bench, "classify", length)
-        ours = sample.ours("task=classify", "phases=lora")
+        ours = sample.ours("task=classify", "phases=lora", "preset.tuned.epochs=3")
         published, trainer = PublishedLora(ours.setup), TrainerLora(ours.setup)
         rows = 32 if length == "short" else 8
         own, *others = sample.contest(

@@ -10,5 +10,4 @@ preset:
     train: all
     encoder_lr: ${.full_lr}
     lora_lr: 1e-3
-    epochs: 3
     crop: {probability: 0.0, mixed_probability: 0.0}  # one window of each text, so that long ones weigh no more
