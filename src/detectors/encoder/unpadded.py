@@ -17,6 +17,7 @@ class UnpaddedBert:
     def __init__(self, body: Any, dtype: torch.dtype) -> None:
         self.dtype, self._embeddings = dtype, body.embeddings
         self._layers = [_Layer(layer, dtype) for layer in body.encoder.layer]
+        self._first_token = _FirstTokenAttention(body.encoder.layer[-1].attention.self)
 
     @staticmethod
     def suits(body: Any) -> bool:
@@ -30,7 +31,9 @@ class UnpaddedBert:
         for layer in self._layers[:-1]:
             states = layer.every_token(states, lengths)
         if first_only:
-            return self._layers[-1].first_token(states, lengths)[:, None]
+            firsts = torch.stack([window[0] for window in states.split(lengths)])
+            attended = self._first_token(firsts, states.float().split(lengths))
+            return self._layers[-1].after_attention(firsts, attended)[:, None]
         states = self._layers[-1].every_token(states, lengths)
         return nn.utils.rnn.pad_sequence(list(states.split(lengths)), batch_first=True)
 
@@ -55,20 +58,31 @@ class _Layer:
         self.expand = _Product([layer.intermediate.dense], dtype, gelu=True)
 
     def every_token(self, states: Tensor, lengths: list[int]) -> Tensor:
-        return self._after_attention(states, self._attended(states, lengths, slice(None)))
-
-    def first_token(self, states: Tensor, lengths: list[int]) -> Tensor:
-        firsts = torch.stack([window[0] for window in states.split(lengths)])
-        return self._after_attention(firsts, self._attended(states, lengths, slice(1)))
-
-    def _attended(self, states: Tensor, lengths: list[int], asking: slice) -> Tensor:
         projected = self.project(states).unflatten(1, (3, 1, self.heads, -1)).permute(1, 2, 3, 0, 4)
         mixed = [
-            attend(query[:, :, asking], key, value, None, 0.0)[0].transpose(0, 1)
-            for query, key, value in projected.split(lengths, dim=3)
+            attend(query, key, value, None, 0.0)[0].transpose(0, 1) for query, key, value in projected.split(lengths, 3)
         ]
-        return torch.cat(mixed).flatten(1)
+        return self.after_attention(states, torch.cat(mixed).flatten(1))
 
-    def _after_attention(self, states: Tensor, attended: Tensor) -> Tensor:
+    def after_attention(self, states: Tensor, attended: Tensor) -> Tensor:
         states = self.norms[0](states.add_(self.mix(attended)))
         return self.norms[1](states.add_(self.contract(self.expand(states))))
+
+
+class _FirstTokenAttention:
+    """With one query a window, keys and values need not be made: their weights are applied on the query's side."""
+
+    def __init__(self, inner: Any) -> None:
+        self.query, self.value_bias = _Product([inner.query], torch.float32), inner.value.bias.float()
+        self.keys, self.values = (
+            merged_weight(layer).float().unflatten(0, (inner.num_attention_heads, -1))
+            for layer in (inner.key, inner.value)
+        )
+
+    def __call__(self, firsts: Tensor, windows: Sequence[Tensor]) -> Tensor:
+        heads, width, _ = self.keys.shape
+        queries = self.query(firsts).unflatten(1, (heads, width)).transpose(0, 1) * width**-0.5
+        # The keys' bias adds the same to all of a query's scores.
+        asking = (queries @ self.keys).unbind(1)
+        means = [(own @ window.t()).softmax(-1) @ window for own, window in zip(asking, windows, strict=True)]
+        return (torch.stack(means, 1) @ self.values.mT).transpose(0, 1).flatten(1) + self.value_bias
