@@ -94,19 +94,19 @@ def test_little_data_gets_more_epochs_unless_they_are_given(settings, tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("extra", "trains"),
+    ("extra", "trains", "rate"),
     [
-        ([], "all"),
-        (["phases=lora"], "lora"),
-        (["encoder.lora.rank=4"], "lora"),
-        (["encoder=smollm"], "lora"),
-        (["~recipe"], "lora"),
-        (["data.labels.flora=ai"], "all"),
+        ([], "all", 1e-4),
+        (["phases=lora"], "lora", 1e-3),
+        (["encoder.lora.rank=4"], "lora", 1e-3),
+        (["encoder=smollm"], "lora", 5e-4),
+        (["~recipe"], "lora", 5e-4),
+        (["data.labels.flora=ai"], "all", 1e-4),
     ],
 )
-def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, trains):
+def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, trains, rate):
     (phase,) = load_config(["task=classify", "encoder=minilm-multi", *extra]).phases
-    assert (phase.train, phase.encoder_lr) == (trains, 1e-4 if trains == "all" else 1e-3)
+    assert (phase.train, phase.encoder_lr) == (trains, rate)
 
 
 def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(settings):
