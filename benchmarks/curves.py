@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.baselines.base import Baseline
 from benchmarks.baselines.classifiers import Advacheck, PublishedLora, TrainerLora
-from benchmarks.speed.ours import team
+from benchmarks.speed.ours import LORA, team
 from detectors.files import write_json
 from detectors.training.config import load_config
 from detectors.training.loop import PhaseLoop
@@ -27,12 +27,12 @@ from detectors.training.run import carry_out, set_up
 from detectors.training.setup import Setup
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
-_LORA, _THREE_HEADS = ["task=classify", "phases=lora", "preset.tuned.epochs=3"], ["task=pan_binary"]
+_THREE_HEADS = ["task=pan_binary"]
 SIDES: dict[str, tuple[list[str], type[Baseline] | None]] = {
     "classifier-ours": (["task=classify"], None),
-    "lora-ours": (_LORA, None),
-    "lora-published": (_LORA, PublishedLora),
-    "lora-trainer": (_LORA, TrainerLora),
+    "lora-ours": (LORA, None),
+    "lora-published": (LORA, PublishedLora),
+    "lora-trainer": (LORA, TrainerLora),
     "multitask-ours": (_THREE_HEADS, None),
     "multitask-advacheck": (_THREE_HEADS, Advacheck),
 }

@@ -12,6 +12,7 @@ import random
 from detectors import Detector
 from detectors.data.config import DataConfig
 from detectors.data.dataset import load_dataset
+from detectors.records import within
 
 DOCUMENTS = {500: 100, 5_000: 30, 10_000: 15, 20_000: 15}
 PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
@@ -34,7 +35,7 @@ def marked(detector, parts, passage, share):
     start = sum(len(part) + 2 for part in parts[:cut])
     (prediction,) = detector.predict(["\n\n".join([*parts[:cut], passage, *parts[cut:]])])
     spans = prediction.ai_char_intervals
-    inside = sum(max(0, min(high, start + len(passage)) - max(low, start)) for low, high in spans)
+    inside = sum(high - low for low, high in within(spans, [(start, start + len(passage))]))
     return (inside, sum(high - low for low, high in spans) - inside) if inside >= len(passage) / 2 else None
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from benchmarks.baselines.classifiers import PublishedLora, TrainerLora
 from benchmarks.speed.contest import Sample
 from benchmarks.speed.harness import Bench, Row
+from benchmarks.speed.ours import LORA
 from benchmarks.speed.quality import Side, compare
 
 
 def run(bench: Bench) -> Iterator[Row]:
     for length in bench.lengths:
         sample = Sample(bench, "classify", length)
-        ours = sample.ours("task=classify", "phases=lora", "preset.tuned.epochs=3")
+        ours = sample.ours(*LORA)
         published, trainer = PublishedLora(ours.setup), TrainerLora(ours.setup)
         rows = 32 if length == "short" else 8
         own, *others = sample.contest(

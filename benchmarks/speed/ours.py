@@ -27,6 +27,8 @@ from detectors.training.texts import Examples
 from detectors.training.validation import calibrate_and_measure, find_together
 
 team = cache(Team)
+LORA = ["task=classify", "phases=lora", "preset.tuned.epochs=3"]
+"""The run that is timed must be the one whose curve is drawn."""
 
 
 def spread(items: Sequence[Any], count: int, key: Callable[[Any], float] = len) -> list[Any]:

@@ -25,7 +25,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 @dataclass(frozen=True)
 class Precision:
-    """The encoder's number formats. Trainable weights, heads and losses are always fp32."""
+    """The encoder's number formats. Trainable weights and losses are always fp32."""
 
     exact: torch.dtype
     """For frozen weights, and for scoring."""

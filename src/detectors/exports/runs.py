@@ -51,13 +51,9 @@ class Run:
         """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
         dataset = self._dataset(data)
         detector = Detector.from_export(checkpoint, device)
-        digests = digests_of(dataset.splits["train"])
-        detector.seen = np.unique(np.concatenate([digests, *self._seen_earlier()]))
-        windower, train, valid = (
-            detector.model.encoder.source.windower,
-            dataset.splits["train"],
-            dataset.splits["valid"],
-        )
+        train, valid = dataset.splits["train"], dataset.splits["valid"]
+        detector.seen = np.unique(np.concatenate([digests_of(train), *self._seen_earlier()]))
+        windower = detector.model.encoder.source.windower
         detector.wording = Wording.fit(len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine)
         long = long_documents(detector.new_humans(valid))
         findings = find_with_progress(detector, [*valid, *long], "calibrating")
