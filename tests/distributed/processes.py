@@ -80,6 +80,7 @@ def _train(variables, arguments, before, log):
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    _wrap_as_on_gpus()
     if before:
         before(variables.get("RANK", 0))
     atexit._clear()
@@ -87,6 +88,19 @@ def _train(variables, arguments, before, log):
         sys.exit(main(["train", *arguments]))
     finally:
         atexit._run_exitfuncs()  # a forked process would skip them
+
+
+def _wrap_as_on_gpus():
+    """On GPUs accelerate gives DDP `device_ids`, which takes its inputs down another branch."""
+    from torch.nn.parallel import DistributedDataParallel
+
+    original = DistributedDataParallel.__init__
+
+    def init(wrapper, *arguments, **options):
+        original(wrapper, *arguments, **options)
+        wrapper.device_ids = [0]
+
+    DistributedDataParallel.__init__ = init
 
 
 def start_launcher(config, arguments, *options, port=None):

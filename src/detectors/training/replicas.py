@@ -29,7 +29,7 @@ class _Idle(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self) -> Tensor:
+    def forward(self, _: None) -> Tensor:
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         return _Reach.apply(*weights)
 
@@ -66,7 +66,7 @@ class Copies:
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # they may hold the memory that ran out
             failures.append(error)
-        self._ddp().backward()
+        self._ddp(None).backward()  # with `device_ids`, as on GPUs, DDP needs an argument
 
     def whole(self) -> AbstractContextManager[None]:
         """While this lasts, the model holds all its weights and runs without the other processes."""
