@@ -19,11 +19,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.baselines.base import Baseline
 from benchmarks.baselines.classifiers import Advacheck, PublishedLora, TrainerLora
-from benchmarks.speed.ours import LORA, team
+from benchmarks.speed.ours import CONTEXT, LORA
 from detectors.files import write_json
 from detectors.training.config import load_config
 from detectors.training.loop import PhaseLoop
-from detectors.training.run import carry_out, set_up
+from detectors.training.run import fit, set_up
 from detectors.training.setup import Setup
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
@@ -65,22 +65,25 @@ def follow_ours(setup: Setup, curve: Curve) -> None:
 
     class Watched(PhaseLoop):
         def _train_epoch(self, advance: Callable[[], object]) -> None:
-            progress, steps = self.progress, len(self.feed.plan(self.progress.epoch))
+            progress, steps = self.progress, len(self.loader.batch_indices(self.progress.epoch))
             super()._train_epoch(
                 lambda: curve.after_step(progress.phase, progress.epoch + progress.position / steps, self.score)
             )
 
         def score(self) -> float:
-            texts, read = setup.texts["valid"], self.cache.scoring.read if self.cache else None
+            texts = setup.texts["valid"]
             with self._as_exported():
                 metrics = calibrate_and_measure(
-                    setup.detector, texts, find_together(setup.detector, team(), texts, read)
+                    setup.detector, texts, find_together(setup.detector, CONTEXT, texts, self.cache)
                 )
             self.model.train()
             return monitored(metrics, setup.config.monitor)
 
-    with mock.patch("detectors.training.run.PhaseLoop", Watched), mock.patch("detectors.training.run.write_export"):
-        carry_out(setup, team())
+    with (
+        mock.patch("detectors.training.run.PhaseLoop", Watched),
+        mock.patch("detectors.training.finalize.write_export"),
+    ):
+        fit(setup, CONTEXT)
 
 
 def follow_baseline(baseline: Baseline, curve: Curve) -> None:
@@ -111,7 +114,10 @@ def main(argv: list[str] | None = None) -> None:
     given = [*task, "lang=all", f"encoder={arguments.encoder}", f"data.path={arguments.data / 'classify'}"]
     with tempfile.TemporaryDirectory() as folder, suppress(_OutOfTimeError):
         setup = set_up(
-            load_config([*given, f"output={folder}/run", f"cache.dir={folder}", *arguments.overrides]), team()
+            load_config(
+                [*given, f"output={folder}/run", f"cache.dir={folder}", "sanity_check=false", *arguments.overrides]
+            ),
+            CONTEXT,
         )
         torch.manual_seed(setup.config.seed)
         baseline = kind and kind(setup)

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from detectors.data.dataset import load_dataset
+from detectors.distributed import DistributedContext
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.predictions import Prediction
 from detectors.training.config import load_config
 from detectors.training.run import train
-from detectors.training.team import Team
 
 HEADS = {"one task": ["~heads.genre", "~heads.family"], "three tasks": []}
 PHASES = {
@@ -38,7 +38,7 @@ def main():
         f"data.hold_out.source={arguments.held_out}",
         *arguments.overrides,
     ]
-    config, team = load_config(common), Team()
+    config, context = load_config(common), DistributedContext()
     records = load_dataset(config.data, config.languages).splits["test"]
     unseen = np.array([record.fields["source"] == arguments.held_out for record in records])
     machine = np.array([record.fields["label"] != "human" for record in records])
@@ -53,7 +53,7 @@ def main():
                 load_config(
                     [*common, *HEADS[heads], *PHASES[phases], f"seed={seed}", f"output={output}", "resume=true"]
                 ),
-                team,
+                context,
             )
             rows = [Prediction(**json.loads(line)) for line in (output / "predictions.jsonl").read_text().splitlines()]
             inside, outside = (

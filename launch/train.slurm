@@ -19,7 +19,8 @@ export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=540
 first_machine=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
 # SLURM_NODEID differs by machine, so it is read inside the step.
-srun --kill-on-bad-exit bash -c 'exec accelerate launch --machine_rank "$SLURM_NODEID" "$@"' launch \
+# Slurm 22.05 to 23.11 does not pass --cpus-per-task on, and would give all eight processes one core.
+srun --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" bash -c 'exec accelerate launch --machine_rank "$SLURM_NODEID" "$@"' launch \
   --config_file "${LAUNCH_CONFIG:-launch/nodes.yaml}" \
   --num_machines "$SLURM_JOB_NUM_NODES" \
   --num_processes "$((SLURM_JOB_NUM_NODES * SLURM_GPUS_ON_NODE))" \

@@ -59,7 +59,15 @@ def settings(corpus, encoders, tmp_path_factory):
             f"encoder.name={encoders(encoder)}",
             f"data.path={data}",
         ]
-        given = [*common, f"cache.dir={cache_dir}", "epochs=2", *recipes, *tiny.SMALL_DECODER, *extra]
+        given = [
+            *common,
+            f"cache.dir={cache_dir}",
+            "epochs=2",
+            "sanity_check=false",
+            *recipes,
+            *tiny.SMALL_DECODER,
+            *extra,
+        ]
         return list({override.partition("=")[0]: override for override in given}.values())
 
     return overrides

@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.batch import Window
 from detectors.encoder.source import Source, quiet_transformers
-from detectors.training.feed import draw_crop
+from detectors.training.loader import draw_crop
 from detectors.training.phase import Phase
 from detectors.training.setup import Setup
 

@@ -14,7 +14,7 @@ from benchmarks.baselines.classifiers import PublishedLora, TrainerLora
 from benchmarks.baselines.detectors import PlainLoop, PublishedDecoder, PublishedDetector
 from benchmarks.gpu.stand_in import write_corpus
 from benchmarks.speed.contest import alike, score, typical
-from benchmarks.speed.ours import Ours, team
+from benchmarks.speed.ours import CONTEXT, Ours
 from benchmarks.speed.timing import Cost, Work, measure, race
 from detectors.batch import Window
 from detectors.inference.findings import scoring_tokens
@@ -39,7 +39,7 @@ class Parts:
 
     def matmul(self) -> Iterator[Result]:
         side, dtype = 8 * self.window, self.dtype
-        left, right = torch.randn(2, side, side, device=team().device, dtype=dtype)
+        left, right = torch.randn(2, side, side, device=CONTEXT.device, dtype=dtype)
         cost = self.timed(lambda: sum((left @ right).numel() * 0 for _ in range(100)))
         yield "matmul", asdict(cost) | {"flops": 100 * 2 * side**3, "note": f"{side} x {side} x {side}"}
 
@@ -95,7 +95,7 @@ class Parts:
 
     @property
     def dtype(self) -> torch.dtype:
-        return torch.bfloat16 if team().device.type == "cuda" else torch.float32
+        return torch.bfloat16 if CONTEXT.device.type == "cuda" else torch.float32
 
     def ours(self, task: str, mix: str) -> Ours:
         data = _corpus(self.folder / mix, mix, self.window, self.tokens)

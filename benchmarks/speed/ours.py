@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +10,22 @@ import numpy as np
 
 from benchmarks.speed.timing import Work
 from detectors.batch import Window
+from detectors.distributed import DistributedContext
 from detectors.inference.findings import scoring_tokens
 from detectors.text.batching import scoring_batches
-from detectors.training.cache import Cache, fill_cache
 from detectors.training.checkpoints import Progress
 from detectors.training.config import load_config
+from detectors.training.feature_cache import CacheBuilder, FeatureCache
+from detectors.training.feature_store import window_key
 from detectors.training.loop import PhaseLoop
 from detectors.training.memo import Memo
 from detectors.training.optimizer import Optimizer
-from detectors.training.replicas import Copies
+from detectors.training.parallel import Unwrapped
 from detectors.training.run import begin_phase, set_up
-from detectors.training.store import window_key
-from detectors.training.team import Team
 from detectors.training.texts import Examples
 from detectors.training.validation import calibrate_and_measure, find_together
 
-team = cache(Team)
+CONTEXT = DistributedContext()
 LORA = ["task=classify", "phases=lora", "preset.tuned.epochs=3"]
 """The run that is timed must be the one whose curve is drawn."""
 
@@ -40,7 +39,7 @@ def spread(items: Sequence[Any], count: int, key: Callable[[Any], float] = len) 
 class Ours:
     def __init__(self, overrides: Sequence[str], folder: Path, memo: Memo | None = None) -> None:
         self.folder = folder
-        self.setup = set_up(load_config([*overrides, f"cache.dir={folder / 'cache'}"]), team(), memo)
+        self.setup = set_up(load_config([*overrides, f"cache.dir={folder / 'cache'}"]), CONTEXT, memo)
         self.config, self.model = self.setup.config, self.setup.detector.model
         self.epochs = [phase.epochs for phase in self.config.phases]
         for phase in self.config.phases:
@@ -61,23 +60,27 @@ class Ours:
         """A phase's `train` and `valid`, and `encode train` and `encode valid` if it has a cache."""
         phase, setup = self.config.phases[index], self.setup
         if not self.config.caches(phase):
-            begin_phase(setup, team(), index)
-        loop = PhaseLoop(setup, team(), Progress(phase=index), None, None, None, None)
+            begin_phase(setup, CONTEXT, index)
+        loop = PhaseLoop(setup, CONTEXT, Progress(phase=index), None, None, None, None)
         plan = spread(
-            loop.feed.plan(0), steps, lambda step: min(loop.feed.rows.lengths[step[0]], loop.feed.windower.size)
+            loop.first_epoch,
+            steps,
+            lambda step: min(loop.loader.rows.lengths[step[0]], self.model.encoder.source.windower.size),
         )
-        drawn = list(loop.feed.steps(plan, 0))
-        texts = self.batches(setup.texts["valid"], batches, lambda text: len(text.ids) + 2)
+        drawn = list(loop.loader.steps(plan, 0))
+        valid = setup.texts["valid"]
+        texts = valid.select(self.batches(range(len(valid)), batches, lambda number: valid.lengths[number] + 2))
         scored = [window for text in texts for window in self.model.encoder.source.windower.cut(text)]
         stages, filled = {}, None
         if self.config.caches(phase):
             read = [window for step in drawn for batch in step.batches for window in batch.windows]
             filled = self.fill(read, scored, self.config.cache.dir)[0]
-            loop.feed.cached, loop.cache = filled.training.read, filled
+            loop.loader.cache = loop.cache = filled
             fresh = self.batches(setup.training_windows, batches)
             stages = {"encode train": lambda: self.fill(fresh, [])[1], "encode valid": lambda: self.fill([], scored)[1]}
-        loop.feed.plan = lambda epoch: plan
-        loop.replicas, loop.optimizer, loop.saved_at = Copies(self.model, team()), Optimizer(self.model, phase), np.inf
+        loop.loader.batch_indices = lambda epoch: plan
+        loop.parallel, loop.optimizer = Unwrapped(self.model, CONTEXT), Optimizer(self.model, phase)
+        loop.saved_at, loop.first_step = np.inf, 1
 
         def train() -> int:
             loop.progress.position = loop.progress.step = 0
@@ -85,7 +88,7 @@ class Ours:
             return sum(step.tokens for step in drawn)
 
         def validate() -> int:
-            findings = find_together(setup.detector, team(), texts, filled.scoring.read if filled else None)
+            findings = find_together(setup.detector, CONTEXT, texts, filled)
             calibrate_and_measure(setup.detector, texts, findings)
             return sum(map(len, scored))
 
@@ -97,17 +100,18 @@ class Ours:
         plan = spread(scoring_batches(sizes, scoring_tokens(self.model)), count, lambda batch: sizes[batch[0]])
         return [items[index] for batch in plan for index in batch]
 
-    def fill(self, training: Sequence[Window], scoring: Sequence[Window], folder: str = "") -> tuple[Cache, int]:
+    def fill(self, training: Sequence[Window], scoring: Sequence[Window], folder: str = "") -> tuple[FeatureCache, int]:
         """Encode into `folder`, or else into a cold cache."""
-        config = replace(self.config.cache, dir=folder or tempfile.mkdtemp(dir=self.folder))
-        filled, encoded = fill_cache(self.model, config, team(), _listed(training), _listed(scoring))
+        config = replace(self.config.cache, dir=folder or tempfile.mkdtemp(dir=self.folder), features="disk")
+        windows = _listed(training), _listed(scoring), np.zeros(len(scoring), int)
+        filled = CacheBuilder(self.model, replace(self.config, cache=config), CONTEXT, *windows, {}).build(1)
         if filled is None:
             raise RuntimeError(f"{config.dir} has no room for the cache.")
-        return filled, encoded
+        return filled, filled.encoded_tokens
 
 
 def _listed(windows: Sequence[Window]) -> Examples[Window]:
-    columns = [("dataset", "i4"), ("length", "i4"), ("key", "V16")]
+    columns = [("dataset", "i4"), ("length", "i4"), ("key", "V16"), ("text", "i4")]
     return Examples(
-        np.array([(0, len(window), window_key(window)) for window in windows], columns), windows.__getitem__
+        np.array([(0, len(window), window_key(window), 0) for window in windows], columns), windows.__getitem__
     )

@@ -1,16 +1,30 @@
 """Choosing number formats from the hardware."""
 
+import logging
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
 from detectors.settings import require_choice
 
+log = logging.getLogger(__name__)
+
 _FORMATS = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
+@cache
 def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """A CUDA GPU or the CPU. No other accelerator has been tested."""
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    if found := torch.cuda.device_count():  # the driver counts them even if it is too old to run them
+        log.warning(
+            "This machine has %d GPUs that torch cannot use, so the CPU will do the work. Is the driver too old for "
+            "CUDA %s? Update it, or install a build of torch for the version that `nvidia-smi` shows.",
+            *(found, torch.version.cuda),
+        )
+    return torch.device("cpu")
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -77,9 +77,7 @@ def note_cpu_seconds(path, rank):
     if rank == 0:
         began = []
         _before_call("detectors.training.run:require_visible", 1, lambda: began.append(time.process_time()))
-        _before_call(
-            "detectors.training.run:_conclude", 1, lambda: path.write_text(str(time.process_time() - began[0]))
-        )
+        _before_call("detectors.training.run:finalize", 1, lambda: path.write_text(str(time.process_time() - began[0])))
 
 
 def fill_disk_at(target, number, rank):
@@ -89,22 +87,22 @@ def fill_disk_at(target, number, rank):
 
 def note_steps(folder, rank):
     """Write down what this process is given in each step."""
-    from detectors.training.feed import Feed
+    from detectors.training.loader import BatchLoader
 
-    original = Feed.step
+    original = BatchLoader.step
 
-    def step(feed, number, rows):
-        made = original(feed, number, rows)
+    def step(loader, number, rows):
+        made = original(loader, number, rows)
         labels = [window.record.fields["label"] for batch in made.batches for window in batch.windows]
         labelled = {
             name: sum(target is not None for batch in made.batches for target in batch.targets[name])
-            for name in feed.heads
+            for name in loader.model.heads
         }
-        with (folder / f"steps-{feed.size}-{rank}.jsonl").open("a") as file:
+        with (folder / f"steps-{loader.context.world_size}-{rank}.jsonl").open("a") as file:
             print(json.dumps({"rows": len(rows), "labels": labels, "labelled": labelled}), file=file)
         return made
 
-    Feed.step = step
+    BatchLoader.step = step
 
 
 def note_shards(folder, rank):
@@ -125,3 +123,65 @@ def note_shards(folder, rank):
 def keep_wandb_in(folder, rank):
     os.environ.update({f"WANDB_{kind}_DIR": str(folder / "wandb") for kind in ("CACHE", "CONFIG", "DATA")})
     os.environ["WANDB_ERROR_REPORTING"] = "false"
+
+
+def drift_at(number, victim, rank):
+    """One process's weights move by a last digit in the optimiser's step `number`."""
+    import torch
+
+    from detectors.training.optimizer import Optimizer
+
+    original, calls = Optimizer.step, itertools.count(1)
+
+    def step(optimizer, *arguments):
+        rates = original(optimizer, *arguments)
+        if next(calls) == number:
+            weight = optimizer._parameters[0].data.view(-1)
+            weight[0] = torch.nextafter(weight[0], weight[0] + 1)
+        return rates
+
+    if rank == victim:
+        Optimizer.step = step
+
+
+def see_a_gpu(free, rank):
+    """Features are placed as on a GPU with so many `free` bytes, whose memory is the CPU's."""
+    from detectors.training import feature_cache, placement
+
+    placement.free_gpu_bytes = lambda device: free
+    feature_cache.candidates = lambda config, on_gpu: placement.candidates(config, True)
+
+
+def note_collectives(folder, rank):
+    """Write down each step's calls of DDP's forward pass, and what it pickles."""
+    import torch
+    from torch.nn.parallel import DistributedDataParallel
+
+    from detectors.training.loop import PhaseLoop
+
+    events, forward, train_step = [], DistributedDataParallel.forward, PhaseLoop.train_step
+    gather = torch.distributed.all_gather_object
+
+    def noted_forward(ddp, batch, counts):
+        assert ddp.device_ids == [0]
+        assert type(ddp.module).__name__ == "Model"
+        events.append("sync" if ddp.require_backward_grad_sync else "no_sync")
+        return forward(ddp, batch, counts)
+
+    def noted_step(*arguments):
+        with (folder / f"events-{rank}.jsonl").open("a") as file:
+            print(json.dumps(events), file=file)
+        events.clear()
+        return train_step(*arguments)
+
+    torch.distributed.all_gather_object = lambda *given: events.append("pickle") or gather(*given)
+    DistributedDataParallel.forward, PhaseLoop.train_step = noted_forward, noted_step
+
+
+def in_turn(actions, rank):
+    for action in actions:
+        action(rank)
+
+
+def set_variables(variables, rank):
+    os.environ.update(variables)

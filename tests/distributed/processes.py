@@ -144,9 +144,11 @@ def distance(run, other):
     return max((ours[name].double() - theirs[name].double()).abs().max().item() for name in ours)
 
 
-def measured(run):
-    """Every number in metrics.json that describes the model."""
-    from detectors.training.tracking import flat_numbers
-
-    metrics = json.loads((run / "metrics.json").read_text())
-    return flat_numbers(metrics | {"run": {"valid": metrics["run"]["valid"], "steps": metrics["run"]["steps"]}})
+def scores(run):
+    """What the run said of each test text. Rank metrics would not do, as rounding can reorder a tie."""
+    rows = [json.loads(line) for line in (run / "predictions.jsonl").read_text().splitlines()]
+    numbers = {row["id"]: row["score"] for row in rows}
+    for row in rows:
+        for head, classes in row["heads"].items():
+            numbers |= {(row["id"], head, name): probability for name, probability in classes.items()}
+    return numbers

@@ -10,12 +10,12 @@ import safetensors.torch
 import torch
 from distributed.processes import distance, facts
 
+from detectors.distributed import DistributedContext
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
-from detectors.training.cache import Cache, fill_cache
 from detectors.training.config import load_config
+from detectors.training.feature_cache import CacheBuilder
 from detectors.training.setup import prepare
-from detectors.training.team import Team
 
 FEW = ["max_steps=4", "data.max_rows={train:30,valid:9,test:3}"]
 
@@ -28,7 +28,9 @@ def filled(settings, tmp_path):
     def fill(precision="fp32", **encoder):
         config = replace(base, precision=precision, encoder=replace(base.encoder, **encoder))
         setup = prepare(config, torch.device("cpu"))
-        return setup, *fill_cache(setup.detector.model, config.cache, Team(), setup.training_windows, setup.windows())
+        windows = setup.training_windows, setup.windows(), np.empty(0, int)
+        cache = CacheBuilder(setup.detector.model, config, DistributedContext(), *windows, {}).build(1)
+        return setup, cache, cache.encoded_tokens
 
     return fill
 
@@ -85,9 +87,7 @@ def test_a_changed_byte_is_never_trained_on(filled, tmp_path):
     path.write_bytes(data)
     with pytest.raises(InputError, match="damaged"):
         cache.training.read(setup.training_windows)
-    assert Cache.of(setup.detector.model, setup.config.cache).missing_bytes(
-        setup.training_windows, setup.windows()
-    ) == len(data)
+    assert not path.exists()
     assert filled()[2] == everything
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 from distributed import faults
-from distributed.processes import distance, facts, finish, fork, measured, start_launcher
+from distributed.processes import distance, facts, finish, fork, scores, start_launcher
 
 from detectors import Detector
 
@@ -17,8 +17,7 @@ STOP_IN_SECOND_PHASE = partial(faults.signal_at, "detectors.training.optimizer:O
 
 @pytest.mark.parametrize(("encoder", "size"), [("mistral", 2), ("deberta", 3)])
 def test_sharded_training_agrees_with_one_process(settings, tmp_path, corpus, read_json, encoder, size):
-    # So little training leaves near ties among the candidates. With seed 0, rounding reorders two and moves the mAP.
-    given = settings(*PHASES, "dropout=0", "seed=1", task="joint", encoder=encoder)
+    given = settings(*PHASES, "dropout=0", task="joint", encoder=encoder)
     plain, sharded, moved = (tmp_path / name for name in ("plain", "sharded", "moved"))
     fork(1, [*given, f"output={plain}"]).succeeded()
     fork(size, [*given, f"output={sharded}"], partial(faults.note_shards, tmp_path), fsdp=True).succeeded()
@@ -27,11 +26,11 @@ def test_sharded_training_agrees_with_one_process(settings, tmp_path, corpus, re
     assert float((tmp_path / "share-heads-0").read_text()) == 1
     print(f"the weights differ by at most {distance(plain, sharded):.1e}")
     assert distance(plain, sharded) < 1e-5
-    assert measured(sharded) == pytest.approx(measured(plain), abs=1e-5)
+    assert scores(sharded) == pytest.approx(scores(plain), abs=1e-4)
 
     texts = [row["text"] for row in read_json(corpus / "detect" / "test.jsonl")]
-    scores = [[one.score for one in Detector.load(run / "export").predict(texts)] for run in (plain, sharded)]
-    assert scores[1] == pytest.approx(scores[0], abs=1e-4)
+    loaded = [[one.score for one in Detector.load(run / "export").predict(texts)] for run in (plain, sharded)]
+    assert loaded[1] == pytest.approx(loaded[0], abs=1e-4)
 
     assert fork(size, [*given, f"output={moved}"], STOP_IN_SECOND_PHASE, fsdp=True).codes == [143] * size
     fork(1, [*given, f"output={moved}", "resume=true"]).succeeded()

@@ -35,10 +35,14 @@ def test_eight_processes_make_one_run_with_one_log(settings, alone, tmp_path):
 
 def test_two_launchers_under_the_slurm_script_act_as_two_machines_with_their_own_caches(settings, alone, tmp_path):
     """`srun` and `scontrol` are stand-ins, and each "machine" runs the whole script."""
-    for name, script in {"srun": 'shift; exec "$@"', "scontrol": "echo 127.0.0.1; echo second"}.items():
+    for name, script in {
+        "srun": '[ "$2" = --cpus-per-task=64 ] && shift 2 && exec "$@"',
+        "scontrol": "echo 127.0.0.1; echo second",
+    }.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
         (tmp_path / name).chmod(0o755)
     job = {"SLURM_JOB_NODELIST": "n[0-1]", "SLURM_JOB_NUM_NODES": "2", "SLURM_GPUS_ON_NODE": "2"}
+    job |= {"SLURM_CPUS_PER_TASK": "64"}
     job |= {"MAIN_PORT": str(free_port()), "PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
     command = ["bash", ROOT / "launch" / "train.slurm"]
     launchers = [
@@ -82,9 +86,9 @@ def test_the_launcher_lets_one_message_for_bad_input_out(settings):
 def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(settings, tmp_path):
     slow = {
         "detectors.training.setup:stored_dataset": 1,
-        "detectors.training.store:FeatureStore.write": 1,
+        "detectors.training.feature_store:DiskStore.write": 1,
         "detectors.training.checkpoints:Checkpoints.save": 0,
-        "detectors.training.run:write_export": 0,
+        "detectors.training.finalize:write_export": 0,
     }
     given = settings(*SHORT, "timeout=4", f"cache.dir={tmp_path}/cache")
     fork(2, [*given, f"output={tmp_path}/patient"], partial(faults.sleep_at, slow, 8)).succeeded()
@@ -99,7 +103,7 @@ def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(sett
     ("target", "call", "error"),
     [
         ("detectors.training.setup:stored_dataset", 1, InputError("row 7 is bad")),
-        ("detectors.training.store:FeatureStore.read", 3, InputError("a shard is damaged")),
+        ("detectors.training.feature_store:DiskStore.read", 3, InputError("a shard is damaged")),
         ("detectors.heads.intervals:Intervals.loss", 2, RuntimeError("out of memory")),
         ("detectors.heads.intervals:Intervals.decode", 1, ValueError("cannot decode")),
     ],

@@ -102,8 +102,8 @@ def test_kill_9_at_twenty_moments(settings, tmp_path):
         fork(size, given(f"whole{size}"), partial(faults.note_cpu_seconds, tmp_path / "time")).succeeded()
         seconds[size] = float((tmp_path / "time").read_text())
     inside_writes = [
-        (2, "numpy:save", 1, "c{}/features/*/.partial-*"),
-        (1, "numpy:save", 2, "c{}/features/*/.partial-*"),
+        (2, "numpy:save", 1, "c{}/features-*/*/.partial-*"),
+        (1, "numpy:save", 2, "c{}/features-*/*/.partial-*"),
         (2, "torch:save", 2, "{}/checkpoints/.partial-*"),
         (1, "torch:save", 5, "{}/checkpoints/.partial-*"),
         (1, "detectors.training.checkpoints:remove", 1, "{}/checkpoints/.partial-step-*"),

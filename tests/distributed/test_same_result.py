@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 from distributed import faults
-from distributed.processes import distance, facts, fork, measured
+from distributed.processes import distance, facts, fork, scores
 
 TWENTY_STEPS = ["dropout=0", "max_steps=20", "preset.frozen.batch_tokens=256", "preset.tuned.batch_tokens=256"]
 TASKS = {"detect": [], "joint": ["phases=two_phase", "+head@heads.domain=domain"]}
@@ -21,7 +21,7 @@ def run_on(size, settings, folder, task, *extra, encoder="bert"):
 def assert_same(run, other):
     print(f"{other.name}: the weights differ by at most {distance(run, other):.1e}")
     assert distance(run, other) < 1e-5
-    assert measured(other) == pytest.approx(measured(run), abs=1e-5)
+    assert scores(other) == pytest.approx(scores(run), abs=1e-5)
 
 
 def test_two_processes_give_the_result_of_one(settings, tmp_path, read_json):
@@ -38,9 +38,7 @@ def test_two_processes_give_the_result_of_one(settings, tmp_path, read_json):
 @pytest.mark.slow
 @pytest.mark.parametrize(("task", "encoder"), [("detect", "mistral"), ("joint", "bert"), ("joint", "deberta")])
 def test_one_two_and_three_processes_agree_on_awkward_steps(settings, tmp_path, read_json, task, encoder):
-    # The tiny BERT's first token hardly depends on the text, so its scores tie and rounding would move the AUROC.
-    extra = ["heads.authorship.pooling=mean"] if encoder == "bert" else []
-    one, two, three = (run_on(size, settings, tmp_path, task, *extra, encoder=encoder) for size in (1, 2, 3))
+    one, two, three = (run_on(size, settings, tmp_path, task, encoder=encoder) for size in (1, 2, 3))
     assert_same(one, two)
     assert_same(one, three)
     assert facts(one)["steps"] == (40 if task == "joint" else 20)

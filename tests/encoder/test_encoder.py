@@ -1,4 +1,5 @@
 import copy
+import pickle
 import shutil
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 import transformers
 
 from detectors.encoder.config import EncoderConfig, LoraConfig
-from detectors.encoder.gpu import suit_gpu
+from detectors.encoder.gpu import patch_for_cuda
 from detectors.encoder.module import Encoder
 from detectors.encoder.rows import folded_tables
 from detectors.encoder.source import Source
@@ -207,10 +208,10 @@ def test_the_norms_that_a_gpu_gets_compute_the_same(encoders):
     for weight in (weight for name, weight in encoder.loaded().named_parameters() if "norm" in name):
         weight.uniform_(0.5, 2)
     expected = encoder(windows).states
-    suit_gpu(encoder.body)
-    assert type(encoder.body.norm).__name__ == "FusedMistralRMSNorm"
-    torch.testing.assert_close(copy.deepcopy(encoder.body).state_dict(), encoder.body.state_dict())
+    patch_for_cuda(encoder.body)
+    assert type(encoder.body.norm).__name__ == "FusedRMSNorm"
     torch.testing.assert_close(encoder(windows).states, expected)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(encoder))(windows).states, expected)
 
 
 @pytest.mark.parametrize("onednn", [False, torch.backends.mkldnn.is_available()])

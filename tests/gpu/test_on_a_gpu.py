@@ -12,8 +12,8 @@ from detectors import Detector
 from detectors.cli.main import main
 from detectors.records import Record
 from detectors.training.optimizer import Optimizer
+from detectors.training.parallel import Sharded
 from detectors.training.phase import Phase
-from detectors.training.replicas import Shards
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -120,8 +120,8 @@ def test_deberta_stored_in_fp16_stays_finite_in_bf16(train, texts):
 def test_fsdp_over_one_gpu_gives_the_plain_result(train, monkeypatch):
     given = [*FEW_STEPS, "precision=fp32", "phases=full", "phases.0.average=0.9", "dropout=0"]
     plain = train(*given, task="classify", encoder="mistral")
-    original, fills = Shards.fill, []
-    monkeypatch.setattr(Shards, "fill", lambda self: fills.append(1) or original(self))
+    original, fills = Sharded.unwrap, []
+    monkeypatch.setattr(Sharded, "unwrap", lambda self: fills.append(1) or original(self))
     monkeypatch.setattr(Phase, "pieces", lambda self, shards: 2)  # one process would not shard by itself
     backend = torch.distributed.get_default_backend_for_device(GPU)
     torch.distributed.init_process_group(backend, store=torch.distributed.HashStore(), rank=0, world_size=1)

@@ -18,6 +18,7 @@ import tiny
 import torch
 import xxhash
 
+from detectors.cache_dir import tidy
 from detectors.data.config import DataConfig
 from detectors.data.dataset import load_dataset
 from detectors.errors import InputError
@@ -27,10 +28,10 @@ from detectors.records import text_digest
 from detectors.text.windows import Windower
 from detectors.training import rows, shelves
 from detectors.training.config import CacheConfig, load_config
+from detectors.training.feature_store import window_key
 from detectors.training.rows import stored_dataset
 from detectors.training.setup import prepare
 from detectors.training.shelves import Shelves
-from detectors.training.store import window_key
 
 ITEMS = [b"one", b"", b"three" * 100]
 
@@ -230,6 +231,7 @@ def test_old_and_abandoned_entries_go_and_open_ones_stay_readable(fresh, tmp_pat
     (old,) = entries(tmp_path)
     os.utime(old, (0, 0))
     (old.parent / f".partial-0-new-{shelves.digest(1)}").write_text("half")
+    tidy(old.parent.parent)
     fresh().get("new", 1, lambda: ITEMS)
     assert [path.name[:3] for path in entries(tmp_path)] == ["new"]
     assert list(opened) == ITEMS

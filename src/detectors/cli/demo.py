@@ -1,9 +1,12 @@
 """What `experiment=demo` does before and after training."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
 
+from detectors.cache_dir import make_private, section
 from detectors.cli.marking import marked
 from detectors.corpus.demo import build_demo_corpus
 from detectors.data.dataset import load_dataset
@@ -12,9 +15,12 @@ from detectors.training.config import RunConfig
 
 
 def build_corpus(config: RunConfig) -> None:
-    folder = Path(config.cache.dir).expanduser() / "demo-corpus"
+    folder = section(config.cache.dir, "demo-corpus")
     if Path(config.data.path or "").expanduser().parent == folder:
         build_demo_corpus(folder)
+        with suppress(PermissionError):  # another user built it
+            make_private(folder)
+            os.utime(folder)
 
 
 def show_example(config: RunConfig, output: Path, console: Console | None = None) -> None:

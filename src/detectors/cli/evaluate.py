@@ -4,6 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
+from detectors.cli.failures import on_all_processes
+from detectors.distributed import DistributedContext
+
 EXAMPLES = """\
 examples:
   detectors evaluate model=RUN/export data.path=DIR split=test output=REPORT
@@ -43,14 +46,10 @@ def main(argv: list[str]) -> int:
     config = strict(EvaluateConfig, compose_config("evaluate", arguments.settings, arguments.config_dir))
 
     from detectors.cli.summary import print_summary
-    from detectors.evaluation.crew import Alone, Crew
     from detectors.evaluation.run import evaluate
 
-    crew: Crew = Alone()
-    if os.environ.get("WORLD_SIZE", "1") != "1":
-        from detectors.training.team import Team
+    def command(context: DistributedContext) -> None:
+        if results := evaluate(config, context):
+            print_summary(results, config.folder)
 
-        crew = Team()
-    if results := evaluate(config, crew):
-        print_summary(results, config.folder)
-    return 0
+    return on_all_processes(command)

@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
 import detectors
-from detectors.cli.terminal import printable
-from detectors.errors import InputError, PeerError, StoppedError
+from detectors.cli.failures import EXPECTED, report
 
 COMMANDS = {
     "train": ("train", "train a detector, or sweep settings with -m"),
@@ -18,6 +18,7 @@ COMMANDS = {
     "import": ("import_gigacheck", "convert a published GigaCheck checkpoint"),
     "submit": ("submit", "write a PAN or RAID submission"),
     "data": ("data", "check a dataset"),
+    "cache": ("cache", "show or clear what training keeps of your texts"),
     "corpus": ("corpus", "build or grade a corpus"),
 }
 
@@ -33,13 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
+    # For a model with only a `.bin`, such as DeBERTa-v3, each process would ask the hub to convert it.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
     try:
         return importlib.import_module(f"detectors.cli.{module}").main(arguments[1:]) or 0
-    except (InputError, PeerError) as error:
-        print(printable(f"error: {error}", lines=True), file=sys.stderr)
-        return 2
-    except StoppedError as error:
-        print(error, file=sys.stderr)
-        return 143
+    except EXPECTED as error:
+        return report(error)
     except KeyboardInterrupt:
         return 130

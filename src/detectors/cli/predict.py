@@ -7,11 +7,17 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from detectors.cli.console import log_to_console
 from detectors.cli.data import SETTINGS_HELP, data_config
+from detectors.cli.failures import on_all_processes
+from detectors.distributed import DistributedContext
+
+if TYPE_CHECKING:
+    from detectors.predict.inputs import Inputs
 
 log = logging.getLogger(__name__)
 
@@ -41,29 +47,31 @@ def main(argv: list[str]) -> int:
     from detectors.predict.inputs import opened
 
     with opened(named, arguments.text, arguments.stdin, config) as inputs:
-        from detectors.exports.card import error_rate
-        from detectors.inference.export import Export
-        from detectors.predict.formats import Format, format_name
-        from detectors.predict.job import Job
-        from detectors.training.team import Team
+        return on_all_processes(partial(_predict, arguments, inputs))
 
-        output = None if arguments.output in (None, "-") else Path(arguments.output).expanduser()
-        form = Format(format_name(arguments.format, output, arguments.candidates), arguments.candidates, _show)
-        team = Team()
-        quiet_loading()
-        export = team.together(lambda: Export.open(arguments.model, arguments.revision))
-        job = Job(export, inputs, form, team, arguments.group, arguments.device, arguments.precision)
-        try:
-            counts = job.save(output) if output else job.print()
-        except BrokenPipeError:
-            # The reader, such as `head`, has had enough. Python would complain again as it flushes on exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
+
+def _predict(arguments: argparse.Namespace, inputs: "Inputs", context: DistributedContext) -> int:
+    from detectors.exports.card import error_rate
+    from detectors.inference.export import Export
+    from detectors.predict.formats import Format, format_name
+    from detectors.predict.job import Job
+
+    output = None if arguments.output in (None, "-") else Path(arguments.output).expanduser()
+    form = Format(format_name(arguments.format, output, arguments.candidates), arguments.candidates, _show)
+    quiet_loading()
+    export = context.run_synced(lambda: Export.open(arguments.model, arguments.revision))
+    job = Job(export, inputs, form, context, arguments.group, arguments.device, arguments.precision)
+    try:
+        counts = job.save(output) if output else job.print()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None  # the other processes know nothing of it, so this one must not wait for them
     gc.freeze()  # else Python looks through them all once more as it exits
     summary = ", ".join(f"{counts[label]:,} {label}" for label in _COLOURS if counts[label])
-    where = f" on {team.size} processes" * (team.size > 1) + f" into {output}" * bool(output)
+    where = f" on {context.world_size} processes" * (context.world_size > 1) + f" into {output}" * bool(output)
     log.info("Scored%s: %s. %s", where, summary, error_rate(job.calibration))
-    return int(team.is_main and counts["error"] > 0)  # a launcher stops every process once one has failed
+    return int(context.is_main and counts["error"] > 0)  # a launcher stops every process once one has failed
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

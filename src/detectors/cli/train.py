@@ -1,7 +1,6 @@
 """`detectors train`"""
 
 import argparse
-import atexit
 import json
 import logging
 import os
@@ -9,13 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from detectors.cli.failures import on_all_processes
 from detectors.cli.terminal import printable
-from detectors.errors import InputError, PeerError, StoppedError
+from detectors.distributed import DistributedContext
+from detectors.errors import InputError
+from detectors.training.launcher import require_honoured_settings
 
 if TYPE_CHECKING:
     from detectors.sweeps.space import Space
     from detectors.training.config import RunConfig
-    from detectors.training.team import Team
 
 _EXAMPLES = """examples:
   detectors train experiment=demo
@@ -49,19 +50,8 @@ def main(argv: list[str]) -> int:
     if "WORLD_SIZE" not in os.environ:
         read()  # a lone process has nobody to agree with, so a mistake need not wait for the imports below
 
-    from detectors.training.team import Team
-
-    team = Team()
-    try:
-        _run(*team.together(read), team)
-    except Exception as error:
-        if team.size > 1 and team.shares(error):
-            # The launcher kills the rest as soon as one process leaves, so none leaves before the message is out.
-            atexit.register(team.gather, None)
-            if team.local_rank and isinstance(error, InputError | PeerError | StoppedError):
-                return 143 if isinstance(error, StoppedError) else 2
-        raise
-    return 0
+    require_honoured_settings()
+    return on_all_processes(lambda context: _run(*context.run_synced(read), context))
 
 
 def _read(arguments: argparse.Namespace) -> "tuple[Space | None, RunConfig]":
@@ -91,7 +81,7 @@ def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | Non
     return space, config
 
 
-def _run(space: "Space | None", config: "RunConfig", team: "Team") -> None:
+def _run(space: "Space | None", config: "RunConfig", context: DistributedContext) -> None:
     logging.getLogger(__name__).info("Getting %s and the data ready", config.encoder.name)
 
     from detectors.training.dry_run import describe_needs
@@ -101,15 +91,15 @@ def _run(space: "Space | None", config: "RunConfig", team: "Team") -> None:
     if config.demo:
         from detectors.cli.demo import build_corpus
 
-        team.on_main(lambda: build_corpus(config))
+        context.on_main(lambda: build_corpus(config))
     if config.dry_run:
         opening = f"trials: {space.size(config):,}, such as this one\n" if space else ""
-        team.on_main(lambda: print(opening + describe_needs(prepare(config, team.device), team.shards)))
+        context.on_main(lambda: print(opening + describe_needs(prepare(config, context.device), context)))
     elif space:
-        _sweep(space, config, team)
+        _sweep(space, config, context)
     else:
-        output, metrics = train(config, team)
-        if team.is_main:
+        output, metrics = train(config, context)
+        if context.is_main:
             _summarise(output, metrics)
             if config.demo:
                 from detectors.cli.demo import show_example
@@ -117,19 +107,19 @@ def _run(space: "Space | None", config: "RunConfig", team: "Team") -> None:
                 show_example(config, output)
 
 
-def _sweep(space: "Space", config: "RunConfig", team: "Team") -> None:
+def _sweep(space: "Space", config: "RunConfig", context: DistributedContext) -> None:
     from detectors.sweeps.run import Sweep
 
-    sweep = Sweep(space, config, team)
+    sweep = Sweep(space, config, context)
     results = sweep.run()
-    if team.is_main:
+    if context.is_main:
         print(f"{printable(results.table, lines=True)}\n\nThe table is in {sweep.folder / 'results.txt'}.")
         if results.best:
             print(f"The best on valid is trial {results.best.number}: {results.best.label}")
             metrics = sweep.folder / str(results.best.number) / "metrics.json"
             _summarise(sweep.folder, json.loads(metrics.read_text(encoding="utf-8")))
     if not results.finished:
-        team.agree(InputError("No trial finished."))
+        context.raise_on_all(InputError("No trial finished."))
 
 
 def _set_up_console(first: bool) -> None:

@@ -1,6 +1,5 @@
 """Keeping a GPU on matrix products, without the wait for a compiler."""
 
-import functools
 from typing import Any
 
 import torch
@@ -11,22 +10,22 @@ from torch.nn import functional
 _PLAIN_NORMS = ("LlamaRMSNorm", "MistralRMSNorm", "MixtralRMSNorm", "Phi3RMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 
 
-def suit_gpu(body: nn.Module) -> None:
+def patch_for_cuda(backbone: nn.Module) -> None:
     # cuDNN's attention makes a plan for each new shape, and nearly every batch of texts has one. This is set for the
     # process, so that gradient checkpointing's second pass takes the same kernel as the first.
     torch.backends.cuda.enable_cudnn_sdp(False)
-    for module in body.modules():
-        kind: type = type(module)
-        if kind.__name__ in _PLAIN_NORMS:
-            module.__class__ = _fused(kind)
+    for name, module in list(backbone.named_modules()):
+        if type(module).__name__ in _PLAIN_NORMS:
+            backbone.set_submodule(name, FusedRMSNorm(module).train(module.training))
 
 
-@functools.cache
-def _fused(norm: type) -> type:
+class FusedRMSNorm(nn.Module):
     """One kernel, where transformers' norm goes through memory six times, mostly in fp32."""
 
-    def forward(self: Any, states: Tensor) -> Tensor:
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        self.weight, self.variance_epsilon = norm.weight, norm.variance_epsilon
+
+    def forward(self, states: Tensor) -> Tensor:
         with torch.autocast(states.device.type, enabled=False):
             return functional.rms_norm(states, self.weight.shape, self.weight.to(states.dtype), self.variance_epsilon)
-
-    return type(f"Fused{norm.__name__}", (norm,), {"forward": forward})

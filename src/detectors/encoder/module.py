@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.batch import Features, Window, padding_mask
 from detectors.encoder.bert import is_bert, replace_attention
-from detectors.encoder.gpu import suit_gpu
+from detectors.encoder.gpu import patch_for_cuda
 from detectors.encoder.packing import is_small, pack, unpack
 from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
 from detectors.encoder.source import Source
@@ -46,7 +46,7 @@ class Encoder(nn.Module):
                 replace_attention(self.body)
                 self._may_unpad = self.device.type == "cpu" and is_small(self.body) and UnpaddedBert.suits(self.body)
             if self.device.type == "cuda":
-                suit_gpu(self.body)
+                patch_for_cuda(self.body)
         return self.body
 
     def settle(self) -> None:

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +13,10 @@ from typing import Any, Self
 import torch
 import transformers
 import xxhash
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 from torch import nn
+from tqdm import tqdm
 
 from detectors.encoder.config import EncoderConfig
 from detectors.errors import InputError
@@ -100,6 +101,21 @@ class Source:
                     hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
 
+    def bytes_to_download(self) -> int:
+        """Of the weights that the hub's cache does not hold yet. 0 if the hub cannot be asked."""
+        for pattern in () if self.is_local else ("model*.safetensors", "pytorch_model*.bin"):
+            with suppress(OSError, HfHubHTTPError):
+                files = snapshot_download(
+                    self.config.name,
+                    revision=self.config.revision,
+                    allow_patterns=pattern,
+                    dry_run=True,
+                    tqdm_class=_NoBar,
+                )
+                if files:
+                    return sum(file.file_size or 0 for file in files if file.will_download)
+        return 0
+
     def skeleton(self) -> Any:
         """The model's modules and shapes, with no memory behind them."""
         with torch.device("meta"), quiet_transformers():
@@ -152,6 +168,11 @@ class Source:
         table = getattr(getattr(self.skeleton(), "embeddings", None), "position_embeddings", None)
         reserved = getattr(table, "padding_idx", None)
         return limit if reserved is None else limit - reserved - 1
+
+
+class _NoBar(tqdm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import detectors
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.evaluation.attacks import Attack, load_attacks
 from detectors.evaluation.baselines import constant, trained_baselines
 from detectors.evaluation.config import EvaluateConfig
-from detectors.evaluation.crew import Crew
 from detectors.evaluation.embedding_map import MIN_TEXTS, embedding_map
 from detectors.evaluation.findings import findings
 from detectors.evaluation.inputs import Inputs, read_inputs
@@ -42,22 +42,22 @@ class _Ready:
     zero_shot: list[Answers]
 
 
-def evaluate(config: EvaluateConfig, crew: Crew) -> Results | None:
+def evaluate(config: EvaluateConfig, context: DistributedContext) -> Results | None:
     """Write `metrics.json`, `report.json`, `report.html` and any new `predictions.jsonl` to `config.output`.
 
     All processes score the rows. The first does the rest, and alone gets the results.
     """
-    inputs = crew.together(lambda: read_inputs(config))
-    ready = crew.together(lambda: _prepare(inputs, crew))
-    answers = [_own_answers(inputs, ready.detector, crew)]
-    answers += [inputs.saved.get(name) or _compared(name, inputs.records, crew) for name in config.compare]
-    return crew.together(lambda: None if crew.rank else _conclude(ready, answers))
+    inputs = context.run_synced(lambda: read_inputs(config))
+    ready = context.run_synced(lambda: _prepare(inputs, context))
+    answers = [_own_answers(inputs, ready.detector, context)]
+    answers += [inputs.saved.get(name) or _compared(name, inputs.records, context) for name in config.compare]
+    return context.run_synced(lambda: None if context.rank else _conclude(ready, answers))
 
 
-def _prepare(inputs: Inputs, crew: Crew) -> _Ready:
+def _prepare(inputs: Inputs, context: DistributedContext) -> _Ready:
     """All that can fail comes before the long pass, so that a wrong name costs no time."""
-    config, records, first = inputs.config, inputs.records, crew.rank == 0
-    detector = detectors.Detector.load(config.model, crew.device) if config.model else None
+    config, records, first = inputs.config, inputs.records, context.rank == 0
+    detector = detectors.Detector.load(config.model, context.device) if config.model else None
     labels = [_is_machine(record, detector) for record in records]
     authors = [None if seen else label for label, seen in zip(labels, inputs.seen, strict=True)]
     require_authors(list(compress(records, ~inputs.seen)), list(compress(labels, ~inputs.seen)))
@@ -120,26 +120,26 @@ def _is_machine(record: Record, detector: "Detector | None") -> bool | None:
     return labelled_machine(record) if machine is None else machine
 
 
-def _own_answers(inputs: Inputs, detector: "Detector | None", crew: Crew) -> Answers:
+def _own_answers(inputs: Inputs, detector: "Detector | None", context: DistributedContext) -> Answers:
     config = inputs.config
     if detector and not config.predictions:
-        answers = _answers(detector, str(config.model), inputs.records, crew)
+        answers = _answers(detector, str(config.model), inputs.records, context)
         rows = (prediction.to_row(candidates=True) for prediction in answers.predictions)
-        crew.together(lambda: None if crew.rank else write_jsonl(config.folder / "predictions.jsonl", rows))
+        context.run_synced(lambda: None if context.rank else write_jsonl(config.folder / "predictions.jsonl", rows))
         return answers
     answers = inputs.saved[str(config.predictions)]
     if not detector:
         return answers
-    crew.together(lambda: require_same_model(detector, inputs.records, answers))
+    context.run_synced(lambda: require_same_model(detector, inputs.records, answers))
     return with_right_class(detector, inputs.records, answers)
 
 
-def _compared(name: str, records: list[Record], crew: Crew) -> Answers:
-    return _answers(crew.together(lambda: detectors.Detector.load(name, crew.device)), name, records, crew)
+def _compared(name: str, records: list[Record], context: DistributedContext) -> Answers:
+    return _answers(context.run_synced(lambda: detectors.Detector.load(name, context.device)), name, records, context)
 
 
-def _answers(detector: "Detector", name: str, records: list[Record], crew: Crew) -> Answers:
-    predictions = predict_together(detector, records, f"scoring with {name}", crew)
+def _answers(detector: "Detector", name: str, records: list[Record], context: DistributedContext) -> Answers:
+    predictions = predict_together(detector, records, f"scoring with {name}", context)
     return with_right_class(detector, records, Answers(name, predictions))
 
 

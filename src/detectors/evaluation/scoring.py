@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError
-from detectors.evaluation.crew import Crew
 from detectors.evaluation.systems import Answers
 from detectors.metrics.verdicts import FLAGGING_LABELS
 from detectors.predictions import Prediction
@@ -31,10 +31,11 @@ def predict(detector: "Detector", records: Sequence[Record], title: str) -> list
     return list(progress(detector.stream(records), title, len(records)))
 
 
-def predict_together(detector: "Detector", records: Sequence[Record], title: str, crew: Crew) -> list[Prediction]:
-    """Each process scores every n-th record."""
-    shares = crew.gather(crew.together(lambda: predict(detector, records[crew.rank :: crew.size], title)))
-    return [shares[row % crew.size][row // crew.size] for row in range(len(records))]
+def predict_together(
+    detector: "Detector", records: Sequence[Record], title: str, context: DistributedContext
+) -> list[Prediction]:
+    lengths = [len(record.text) for record in records]
+    return context.map(lambda own: predict(detector, [records[row] for row in own], title), lengths)
 
 
 def predict_changed(

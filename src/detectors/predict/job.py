@@ -15,6 +15,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from detectors.data.problems import brief
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.detector import Detector, in_group
@@ -25,7 +26,6 @@ from detectors.predict.journal import Entry, Journal, outcome
 from detectors.predict.scoring import Scorer
 from detectors.records import Record
 from detectors.training.progress import progress_bar
-from detectors.training.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +37,14 @@ class Job:
     export: Export
     inputs: Inputs
     format: Format
-    team: Team
+    context: DistributedContext
     group: str | None = None
     """Of every text, whatever its row says."""
     device: str | None = None
     precision: str = "auto"
 
     def __post_init__(self) -> None:
-        if self.team.size > 1 and self.device:
+        if self.context.world_size > 1 and self.device:
             raise InputError("--device does not go with several processes: the launcher gives each its own.")
         self.calibration: Calibration = self.export.calibration
         if self.group is not None:
@@ -54,7 +54,7 @@ class Job:
 
     def print(self) -> Counter[str]:
         """Score to standard output. Returns how many rows got each label, or `error`."""
-        self.team.together(lambda: self._survey)
+        self.context.run_synced(lambda: self._survey)
         counts: Counter[str] = Counter()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -65,7 +65,7 @@ class Job:
                 yield from scored
                 sys.stdout.flush()
 
-        if self.team.is_main:
+        if self.context.is_main:
             self.format.write(entries(), sys.stdout)
         else:
             for _ in entries():
@@ -74,18 +74,18 @@ class Job:
 
     def save(self, output: Path) -> Counter[str]:
         """Score to a new file, which appears once it is whole. A job that was cut short goes on."""
-        team = self.team
-        team.on_main(lambda: _require_new(output))
-        team.together(lambda: self._survey)
+        context = self.context
+        context.on_main(lambda: _require_new(output))
+        context.run_synced(lambda: self._survey)
         with ExitStack() as stack:
-            journal = team.together(lambda: self._journal(output, stack))
-            done = team.on_main(lambda: journal.counts.total() if journal else 0)
+            journal = context.run_synced(lambda: self._journal(output, stack))
+            done = context.on_main(lambda: journal.counts.total() if journal else 0)
             if done:
                 log.info("Going on after row %s of %s.", f"{done:,}", f"{self._survey.rows:,}")
             try:
                 for scored in self._rounds(done):
-                    team.together(lambda: journal.append(scored) if journal else None)  # noqa: B023
-                return team.on_main(lambda: self._finish(journal, output) if journal else Counter())
+                    context.run_synced(lambda: journal.append(scored) if journal else None)  # noqa: B023
+                return context.on_main(lambda: self._finish(journal, output) if journal else Counter())
             except _InputChanged:
                 if journal:
                     journal.discard()
@@ -97,7 +97,7 @@ class Job:
     def _survey(self) -> Survey:
         """A first pass, which refuses a file that cannot be read before any weights load."""
         survey, column, ungrouped = Survey(self.calibration.group_column), self.calibration.group_column, 0
-        rows = tqdm(self._rows(), "reading", unit=" rows", delay=2, leave=False, disable=not self.team.is_main)
+        rows = tqdm(self._rows(), "reading", unit=" rows", delay=2, leave=False, disable=not self.context.is_main)
         for row in map(survey.add, rows):
             ungrouped += isinstance(row, Record) and str(row.fields.get(column or "")) not in self.calibration.groups
         if not survey.rows:
@@ -113,14 +113,14 @@ class Job:
             yield in_group(row, self.group, self.calibration) if self.group and isinstance(row, Record) else row
 
     def _rounds(self, done: int) -> Iterator[list[Entry]]:
-        device = self.team.device if self.team.size > 1 else self.device
-        detector = self.team.together(lambda: Detector.from_export(self.export, device, self.precision))
+        device = self.context.device if self.context.world_size > 1 else self.device
+        detector = self.context.run_synced(lambda: Detector.from_export(self.export, device, self.precision))
         met = Survey(self.calibration.group_column)
         rows = map(met.add, self._rows())
         skipped, shown = sum(map(size, islice(rows, done))), 0
-        with progress_bar("scoring", self._survey.characters, "char", self.team.is_main, skipped) as bar:
+        with progress_bar("scoring", self._survey.characters, "char", self.context.is_main, skipped) as bar:
             bar.unit_scale = True
-            for scored in Scorer(detector, self.team, self.format, lambda done: bar.update(int(done))).rounds(rows):
+            for scored in Scorer(detector, self.context, self.format, lambda done: bar.update(int(done))).rounds(rows):
                 for entry in islice((entry for entry in scored if "error" in entry), _ERRORS_SHOWN - shown):
                     log.warning("Not scored: id %s: %r", brief(entry["id"]), entry["error"])
                     shown += 1
@@ -130,7 +130,7 @@ class Job:
             raise _InputChanged("The input changed while it was being scored. Run the command again.")
 
     def _journal(self, output: Path, stack: ExitStack) -> Journal | None:
-        if not self.team.is_main:
+        if not self.context.is_main:
             return None
         job = {
             "the input": self._survey.digest.hexdigest(),

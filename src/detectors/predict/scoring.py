@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from detectors.data.problems import BadRow
+from detectors.distributed import DistributedContext
 from detectors.inference.detector import Detector, in_chunks
 from detectors.inference.findings import scoring_tokens
 from detectors.predict.formats import Format
 from detectors.predict.inputs import Row, size
 from detectors.predict.journal import Entry
 from detectors.records import Record
-from detectors.training.team import Team
 
 _CHUNK_BATCHES = 16  # enough to sort texts by length, and little to lose in a kill
 _CHARACTERS_PER_TOKEN = 4
@@ -20,23 +20,23 @@ _CHARACTERS_PER_TOKEN = 4
 @dataclass(frozen=True)
 class Scorer:
     detector: Detector
-    team: Team
+    context: DistributedContext
     format: Format
     advance: Callable[[float], object]
-    """Told of the characters that the whole team has scored."""
+    """Told of the characters that all processes have scored."""
 
     def rounds(self, rows: Iterable[Row]) -> Iterator[list[Entry]]:
         """A chunk does not depend on the rows before it, so a run that resumes makes the same batches."""
         limit = _CHUNK_BATCHES * scoring_tokens(self.detector.model) * _CHARACTERS_PER_TOKEN
         chunks = in_chunks(rows, size, limit)
-        while shares := self.team.together(lambda: list(islice(chunks, self.team.size))):
+        while shares := self.context.run_synced(lambda: list(islice(chunks, self.context.world_size))):
             yield self._round(shares)
 
     def _round(self, shares: Sequence[Sequence[Row]]) -> list[Entry]:
-        own = shares[self.team.rank] if self.team.rank < len(shares) else []
+        own = shares[self.context.rank] if self.context.rank < len(shares) else []
         scale = sum(size(row) for share in shares for row in share) / max(sum(map(size, own)), 1)
-        entries = self.team.together(lambda: self._entries(own, lambda done: self.advance(done * scale)))
-        return [entry for share in self.team.gather(entries) for entry in share]
+        entries = self.context.run_synced(lambda: self._entries(own, lambda done: self.advance(done * scale)))
+        return [entry for share in self.context.gather(entries) for entry in share]
 
     def _entries(self, rows: Sequence[Row], advance: Callable[[float], object] | None) -> list[Entry]:
         records = [row for row in rows if isinstance(row, Record)]

@@ -1,5 +1,6 @@
 """A sweep from its settings to its table."""
 
+import gc
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -7,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError, PeerError, StoppedError
 from detectors.sweeps import search
 from detectors.sweeps.ledger import PLAN, Ledger, Trial
@@ -15,10 +17,9 @@ from detectors.sweeps.space import Space, Values
 from detectors.training.checkpoints import Progress
 from detectors.training.config import RunConfig
 from detectors.training.memo import Memo
-from detectors.training.run import begin_phase, carry_out, set_up
+from detectors.training.run import cache_builder, fit, sanity_check, set_up
 from detectors.training.run_folder import choose_output, claimed, require_visible
 from detectors.training.setup import Setup
-from detectors.training.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +29,15 @@ class _PrunedError(Exception):
 
 
 class Sweep:
-    """`team` is every process, and `crew` those that work on one trial with this one."""
+    """`context` is every process. With `sweep.parallel`, each works on a trial alone."""
 
-    def __init__(self, space: Space, config: RunConfig, team: Team) -> None:
-        self._space, self._config, self._team = space, config, team
-        self._crew = team.alone() if config.sweep.parallel else team
+    def __init__(self, space: Space, config: RunConfig, context: DistributedContext) -> None:
+        self._space, self._config, self._context = space, config, context
+        self._trial_context = context.alone() if config.sweep.parallel else context
         self._grid = [] if config.sweep.trials else list(space.grid())
         self._memo = Memo()
         self.size = space.size(config)
-        self.folder: Path = team.on_main(lambda: choose_output(config, PLAN))
+        self.folder: Path = context.on_main(lambda: choose_output(config, PLAN))
         self._ledger = Ledger(self.folder)
 
     def run(self) -> Results:
@@ -44,46 +45,52 @@ class Sweep:
             return self._run_trials(self._open(claim))
 
     def _run_trials(self, first: Values) -> Results:
-        team, ledger = self._team, self._ledger
-        states = {number: trial.state for number, trial in team.on_main(ledger.trials).items()}
+        context, ledger = self._context, self._ledger
+        states = {number: trial.state for number, trial in context.on_main(ledger.trials).items()}
         fresh = [number for number in range(self.size) if states.get(number, "running") == "running"]
         failed = [number for number, state in states.items() if state == "failed"]
         ahead = [self._grid[number] for number in (*fresh, *failed)] if self._grid else [first]
-        encoded = sum(map(self._fill_cache, ahead)) if self._crew.size < team.size else 0
+        encoded = sum(map(self._fill_cache, ahead)) if self._trial_context.world_size < context.world_size else 0
         # Earlier failures are tried again last, so that one that kills the process cannot block the table.
         for numbers in [fresh, failed] if failed else [fresh]:
             self._work_through(numbers)
-            team.gather(None)
-            results = team.on_main(lambda: conclude(ledger, encoded))
+            context.gather(None)
+            results = context.on_main(lambda: conclude(ledger, encoded))
         return results
 
     def _open(self, claim: ExitStack) -> Values:
         """Find a combination that can run, before anything is written: if there is none, the settings are wrong."""
         errors: list[Exception] = []
-        earlier = self._team.on_main(lambda: self._ledger.resumed(self._space, search=not self._grid))
+        earlier = self._context.on_main(lambda: self._ledger.resumed(self._space, search=not self._grid))
         for values in self._space.probes() if earlier is None else [earlier]:
-            with _surviving(self._team, errors):
-                first = self._set_up(values, self.folder, self._team)
+            with _surviving(self._context, errors):
+                first = self._set_up(values, self.folder, self._context)
                 break
         else:
             raise errors[0]
         self._basis = basis(first)
-        claim.enter_context(claimed(self.folder, self._team))
-        self._team.on_main(lambda: self._ledger.open(self._space, values, first, self._config.resume))
-        self._team.together(lambda: require_visible(self.folder, PLAN))
+        claim.enter_context(claimed(self.folder, self._context))
+        self._context.on_main(lambda: self._ledger.open(self._space, values, first, self._config.resume))
+        self._context.run_synced(lambda: require_visible(self.folder, PLAN))
         return values
 
     def _fill_cache(self, values: Values) -> int:
         """All processes encode together what each of their trials would otherwise encode for itself."""
-        with _surviving(self._team, []):  # the trial itself will report the failure
-            setup = self._set_up(values, self.folder, self._team)
+        with _surviving(self._context, []):  # the trial itself will report the failure
+            setup = self._set_up(values, self.folder, self._context)
             if setup.config.caches(setup.config.phases[0]):
-                return begin_phase(setup, self._team, 0)[1]
+                sanity_check(setup, self._context, self.folder)
+                builder = cache_builder(setup, self._context, 0)
+                # In memory each process would hold a share, and its trials need the whole.
+                if builder.places[0] == "disk" and (
+                    cache := builder.try_place("disk", setup.config.phases[0].epochs)[0]
+                ):
+                    return cache.encoded_tokens
         return 0
 
     def _work_through(self, numbers: Sequence[int]) -> None:
         for number in numbers:
-            if (trial := self._crew.on_main(partial(self._take, number))) is None:
+            if (trial := self._trial_context.on_main(partial(self._take, number))) is None:
                 continue
             log.info("Trial %d (%d in all): %s", number, self.size, trial.label)
             try:
@@ -95,13 +102,13 @@ class Sweep:
             except Exception as error:
                 expected = isinstance(error, InputError | PeerError)
                 trial.state, trial.error = "failed", str(error) if expected else f"{type(error).__name__}: {error}"
-                if not self._crew.shares(error):
+                if not self._trial_context.is_shared(error):
                     self._ledger.write(trial)
                     raise
                 level = logging.WARNING if expected else logging.ERROR
                 log.log(level, "Trial %d failed: %s", number, trial.error, exc_info=not expected)
-            self._crew.on_main(partial(self._ledger.write, trial))
-            self._crew.accelerator.free_memory()
+            self._trial_context.on_main(partial(self._ledger.write, trial))
+            gc.collect()
 
     def _take(self, number: int) -> Trial | None:
         if not self._ledger.claim(number):
@@ -119,35 +126,39 @@ class Sweep:
         return trial
 
     def _train(self, trial: Trial) -> None:
-        crew = self._crew
-        setup = self._set_up(trial.values, self._ledger.run_of(trial.number), crew)
+        context = self._trial_context
+        setup = self._set_up(trial.values, self._ledger.run_of(trial.number), context)
         trial.basis, trial.monitor = basis(setup), setup.config.monitor
         if not self._grid and trial.basis != self._basis:
-            crew.agree(InputError("A search cannot vary the validation rows or the metric. Use a grid for those."))
+            context.raise_on_all(
+                InputError("A search cannot vary the validation rows or the metric. Use a grid for those.")
+            )
 
         def on_epoch(progress: Progress, score: float) -> None:
             trial.scores[f"{progress.phase}.{progress.epoch}"] = score
-            crew.on_main(lambda: self._ledger.write(trial))
+            context.on_main(lambda: self._ledger.write(trial))
             over = progress.finished and progress.phase == len(setup.config.phases) - 1
             judged = not (self._grid or over) and progress.epoch >= self._config.sweep.grace_epochs
-            if judged and crew.on_main(lambda: search.is_poor(self._space.axes, self._ledger.trials().values(), trial)):
+            if judged and context.on_main(
+                lambda: search.is_poor(self._space.axes, self._ledger.trials().values(), trial)
+            ):
                 raise _PrunedError
 
-        facts = carry_out(setup, crew, on_epoch)["run"]
+        facts = fit(setup, context, on_epoch)["run"]
         trial.state, trial.score, trial.held_out = "finished", facts["valid_score"], facts.get("held_out")
         trial.encoded_tokens = facts["encoded_tokens"]
 
-    def _set_up(self, values: Values, output: Path, team: Team) -> Setup:
-        config = team.together(lambda: self._space.config(values))
+    def _set_up(self, values: Values, output: Path, context: DistributedContext) -> Setup:
+        config = context.run_synced(lambda: self._space.config(values))
         tracking = replace(config.tracking, group=config.tracking.group or self.folder.resolve().name)
-        return set_up(replace(config, output=str(output), resume=True, tracking=tracking), team, self._memo)
+        return set_up(replace(config, output=str(output), resume=True, tracking=tracking), context, self._memo)
 
 
 @contextmanager
-def _surviving(team: Team, errors: list[Exception]) -> Iterator[None]:
+def _surviving(context: DistributedContext, errors: list[Exception]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not team.shares(error):
+        if not context.is_shared(error):
             raise
         errors.append(error)

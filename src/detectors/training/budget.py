@@ -1,5 +1,6 @@
 """What a run needs of a device's memory, by arithmetic on the model's shapes."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,9 @@ from detectors.settings import require_range
 from detectors.training.config import RunConfig
 from detectors.training.phase import Phase
 
+log = logging.getLogger(__name__)
+
+_SLOW_ON_A_CPU = 3.5e9  # bytes of weights
 _MISTRAL = "mistralai/Mistral-7B-v0.3"
 _MISTRAL_PARAMETERS = 7.11e9
 
@@ -82,6 +86,11 @@ def require_known_size_fits(encoder: EncoderConfig, device: torch.device, precis
 
 def require_memory(config: RunConfig, budgets: Sequence[PhaseBudget], device: torch.device, shards: int) -> None:
     """Activations are left out: the estimate of them is rough, and `micro_tokens` sets them."""
+    if device.type == "cpu" and budgets[0].weights > _SLOW_ON_A_CPU:
+        log.warning(
+            "%s will run on the CPU, where it may take weeks. A preset for a CPU is encoder=minilm-multi.",
+            config.encoder.name,
+        )
     for index, (phase, budget) in enumerate(zip(config.phases, budgets, strict=True)):
         pieces = phase.pieces(shards)
         if pieces > 1 and phase.optimizer == "adamw_8bit":

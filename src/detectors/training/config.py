@@ -24,8 +24,10 @@ _LORA_KEYS = ("encoder.lora.", "preset.tuned.lora_lr")
 class CacheConfig:
     dir: str = "???"
     enabled: bool = True
+    features: str = "auto"
+    """Where a frozen encoder's features are kept: `gpu`, `host`, `disk`, or nowhere with `encode`."""
     max_gb: float | None = None
-    """The most that one run may add. Unset, the disk's free space decides."""
+    """The most that one run may add, on disk or in host memory. Unset, the free space decides."""
 
 
 @dataclass
@@ -146,6 +148,8 @@ class RunConfig:
     output: str | None = None
     resume: bool = False
     dry_run: bool = False
+    sanity_check: bool = True
+    """Whether a step, a validation, a checkpoint and an export are first tried on a few rows."""
     demo: bool = False
     micro_tokens: int = 16384
     """The most that one process trains on at once. More in a step are accumulated."""
@@ -157,10 +161,10 @@ class RunConfig:
     sweep: SweepConfig = field(default_factory=SweepConfig)
 
     def caches(self, phase: Phase) -> bool:
-        return phase.frozen and self.cache.enabled and not phase.crop
+        return phase.frozen and self.cache.enabled and self.cache.features != "encode" and not phase.crop
 
 
-OPERATIONAL = "output resume dry_run demo micro_tokens timeout cache checkpoint tracking sweep".split()
+OPERATIONAL = "output resume dry_run sanity_check demo micro_tokens timeout cache checkpoint tracking sweep".split()
 """Settings that do not change a run's result, and so may differ when it resumes."""
 
 
@@ -244,6 +248,7 @@ def _check(config: RunConfig, quantization: str | None) -> None:
     if config.export.heads and config.main not in config.export.heads:
         raise InputError(f"export.heads={config.export.heads} leaves out the main head, '{config.main}'.")
     require_choice("loss_weights", config.loss_weights, ["fixed", "learned"])
+    require_choice("cache.features", config.cache.features, ["auto", "gpu", "host", "disk", "encode"])
     if config.tracking.wandb is not None:
         require_choice("tracking.wandb", config.tracking.wandb, ["online", "offline"])
         require_extra("wandb", "tracking.wandb", "wandb")

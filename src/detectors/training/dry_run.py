@@ -1,17 +1,25 @@
 """What `dry_run=true` prints."""
 
+import math
+from dataclasses import replace
+
+from detectors.distributed import DistributedContext
 from detectors.encoder.memory import device_memory
 from detectors.training.budget import phase_budgets
-from detectors.training.cache import Cache
+from detectors.training.placement import DESCRIPTIONS, Room, candidates
+from detectors.training.run import cache_builder
 from detectors.training.setup import Setup
 
 _NODE = 8
+_CARDS = (80e9, 40e9)
+_FREE_SHARE = 0.95  # of a card, once CUDA and NCCL have started
 
 
-def describe_needs(setup: Setup, shards: int) -> str:
+def describe_needs(setup: Setup, context: DistributedContext) -> str:
     config, model = setup.config, setup.detector.model
     head_parameters = sum(parameter.numel() for parameter in model.parameters())
     lines = [f"encoder: {config.encoder.name}, layer {config.encoder.layer}, windows of {config.encoder.window} tokens"]
+    lines.append(f"download: {_gb(model.encoder.source.bytes_to_download())} of weights")
     for split in setup.dataset.splits:
         windows = setup.windows(split)
         tokens = int(windows.lengths.sum())
@@ -21,12 +29,9 @@ def describe_needs(setup: Setup, shards: int) -> str:
     budgets = phase_budgets(config, model.encoder.source, model.encoder.precision, in_use)
     for index, (phase, budget) in enumerate(zip(config.phases, budgets, strict=True)):
         trainable = budget.trainable + head_parameters
-        cached = 0
-        if config.caches(phase):
-            scored = setup.windows(*setup.scored_in(index))
-            cached = Cache.of(model, config.cache).missing_bytes(setup.training_windows, scored)
+        features, cached = _describe_features(setup, context, index) if config.caches(phase) else ([], 0)
         checkpoints = trainable * (16 if phase.average else 12) * (config.checkpoint.keep + 2)
-        pieces, besides = phase.pieces(shards), budget.activations + 20 * head_parameters
+        pieces, besides = phase.pieces(context.shards), budget.activations + 20 * head_parameters
         more = (
             f", or more to reach {phase.min_steps} steps" if phase.epochs_for(1, config.epochs) > phase.epochs else ""
         )
@@ -35,11 +40,38 @@ def describe_needs(setup: Setup, shards: int) -> str:
             f"  memory of each process: about {_gb(budget.held(pieces) + besides)} "
             f"({_gb(budget.weights)} encoder, {_gb(budget.activations)} activations); "
             f"this device has {_gb(device_memory(model.encoder.device))}",
-            f"  disk: {_gb(cached)} of new cache, up to {_gb(checkpoints)} of checkpoints",
         ]
         if phase.pieces(_NODE) > pieces == 1:
-            lines.insert(-1, f"  with FSDP on {_NODE} GPUs: about {_gb(budget.held(_NODE) + besides)} each")
+            lines.append(f"  with FSDP on {_NODE} GPUs: about {_gb(budget.held(_NODE) + besides)} each")
+        lines += [*features, f"  disk: {_gb(cached)} of new cache, up to {_gb(checkpoints)} of checkpoints"]
     return "\n".join(lines)
+
+
+def _describe_features(setup: Setup, context: DistributedContext, index: int) -> tuple[list[str], int]:
+    """Their place in this launch and on the usual machines, and the bytes that this launch would write."""
+    config, model = setup.config, setup.detector.model
+    builder = cache_builder(setup, context.alone(), index)
+    size, unwritten = builder.size(), builder.size(builder.lacking(builder.open("disk")))
+
+    def choose(places: list[str], room: Room, processes: int, timed: bool) -> tuple[str | None, str]:
+        reasons: list[str] = []
+        for place in places:
+            reason = room.obstacle(place, unwritten if place == "disk" else size, processes)
+            if place == "disk" and timed:
+                reason = reason or builder.slow_disk(config.phases[index].epochs)
+            if reason is None:
+                return place, "; ".join([DESCRIPTIONS[place] + room.describe(place, size, processes), *reasons])
+            reasons.append(f"not {DESCRIPTIONS[place]}, as {reason}")
+        return None, "; ".join(["encoded again at every step", *reasons])
+
+    here = Room.measure(model, config, context.processes_on_machine)
+    place, said = choose(builder.places, here, context.world_size, timed=True)
+    lines = [f"  features: {_gb(size)}, {said}"]
+    for card in _CARDS if model.encoder.device.type == "cpu" else ():
+        room = replace(Room.of(model, config, _FREE_SHARE * card, math.inf, 0), disk=here.disk)
+        _, said = choose(candidates(config, on_gpu=True), room, _NODE, timed=False)
+        lines.append(f"    on {_NODE} GPUs of {card / 1e9:.0f} GB: {said}")
+    return lines, unwritten if place == "disk" else 0
 
 
 def _gb(size: float) -> str:

@@ -11,141 +11,167 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError, StoppedError
-from detectors.training.cache import Cache
+from detectors.model import Batch
 from detectors.training.checkpoints import Checkpoints, Progress
-from detectors.training.feed import Feed, Step
+from detectors.training.feature_cache import FeatureCache
+from detectors.training.loader import BatchLoader, Step
 from detectors.training.meter import Meter
 from detectors.training.optimizer import Optimizer
+from detectors.training.parallel import Replicated, Sharded, Unwrapped
 from detectors.training.progress import progress_bar
-from detectors.training.replicas import replicated
 from detectors.training.setup import Setup
-from detectors.training.team import Team
 from detectors.training.tracking import Tracker
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
 log = logging.getLogger(__name__)
 
+OnEpoch = Callable[[Progress, float], None]
+"""Told each validation score, on every process. It may raise to end the run."""
+
 
 @dataclass
 class PhaseLoop:
     setup: Setup
-    team: Team
+    context: DistributedContext
     progress: Progress
-    cache: Cache | None
+    cache: FeatureCache | None
     checkpoints: Checkpoints
     tracker: Tracker | None
-    on_epoch: Callable[[Progress, float], None]
-    """Told each validation score, on every process. It may raise to end the run."""
+    on_epoch: OnEpoch
     stop: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
         self.config, self.model = self.setup.config, self.setup.detector.model
         self.phase = self.config.phases[self.progress.phase]
-        self.feed = Feed(
+        self.loader = BatchLoader(
             self.phase,
             (self.config.seed, self.progress.phase),
             self.setup.training_texts if self.phase.crop else self.setup.training_windows,
             self.setup.dataset.weights,
-            self.model.heads,
-            self.model.encoder.source.windower,
-            self.cache.training.read if self.cache else None,
+            self.model,
+            self.cache,
             self.config.micro_tokens,
-            self.team.rank,
-            self.team.size,
+            self.context,
         )
-        self.epoch_steps = len(self.feed.plan(0))
-        needed = self.phase.epochs_for(self.epoch_steps, self.config.epochs)
+        self.first_epoch = self.loader.batch_indices(0)
+        needed = self.phase.epochs_for(len(self.first_epoch), self.config.epochs)
         if needed > self.phase.epochs:
             log.info("There is little data, so the phase takes %d epochs; epochs= caps that.", needed)
             self.phase = replace(self.phase, epochs=needed)
-        self.meter = Meter(list(self.model.heads), self.team.device)
+        self.meter = Meter(list(self.model.heads), self.context.device)
 
     def run(self) -> None:
-        progress, phase = self.progress, self.phase
-        total = min(phase.epochs * self.epoch_steps, phase.max_steps or np.inf)
+        progress, phase, context = self.progress, self.phase, self.context
+        total = min(phase.epochs * len(self.first_epoch), phase.max_steps or np.inf)
         label = f"phase {progress.phase + 1}/{len(self.config.phases)} ({phase.train})"
+        with context.timeout(self.config.timeout):
+            self.parallel = self._wrap()
+        with context.synced():
+            self.optimizer, self.saved_at = Optimizer(self.model, phase), time.monotonic()
+            if progress.phase_step:
+                self.optimizer.restore(self.checkpoints.optimizer_state(progress.name))
+        self.first_step = progress.step + 1
         with (
-            replicated(self.model, self.team, phase) as self.replicas,
-            progress_bar(label, int(total), "step", self.team.speaks, progress.phase_step) as bar,
+            progress_bar(label, int(total), "step", context.is_main, progress.phase_step) as bar,
             _noting_sigterm(self.stop),
         ):
-            self.optimizer, self.saved_at = Optimizer(self.replicas.trained, phase), time.monotonic()
-            if progress.phase_step:
-                self.team.together(lambda: self.optimizer.restore(self.checkpoints.optimizer_state(progress.name)))
             while not progress.finished:
                 self._train_epoch(bar.update)
+                self.parallel.require_equal_weights(progress.step)
                 with self._as_exported():
                     score = self._validate()
                     self._save()
                 bar.set_postfix(best=f"{progress.best_score:.4f}", refresh=False)
                 self.on_epoch(progress, score)
+        del self.optimizer  # its state would not fit beside a model that is whole again
+        self.setup.detector.model = self.parallel.unwrap()
+
+    def _wrap(self) -> Unwrapped:
+        """Each phase wraps the model anew, as what trains has changed."""
+        if self.phase.pieces(self.context.shards) > 1:
+            return Sharded(self.model, self.context)
+        if self.context.world_size > 1:
+            return Replicated(self.model, self.context, lambda: self.loader.step(0, self.first_epoch[0]).batches[0])
+        return Unwrapped(self.model, self.context)
 
     def _train_epoch(self, advance: Callable[[], object]) -> None:
         progress, phase, every = self.progress, self.phase, self.config.checkpoint.steps
-        plan = self.feed.plan(progress.epoch)
+        plan = self.loader.batch_indices(progress.epoch)
         end = min(len(plan), progress.position + (phase.max_steps or np.inf) - progress.phase_step)
-        self.replicas.trained.train()
+        self.model.train()
         self.meter.restart()
-        steps = self.feed.steps(plan[progress.position : int(end)], progress.step)
-        while step := self.team.together(lambda: next(steps, None)):
-            due = self._accumulate(step)
+        steps = self.loader.steps(plan[progress.position : int(end)], progress.step)
+        while step := self.context.run_synced(lambda: next(steps, None)):
             by_epochs = (progress.epoch + progress.position / len(plan)) / phase.epochs
-            done = max(by_epochs, progress.phase_step / (phase.max_steps or np.inf))
-            rates = self.optimizer.step(progress.phase_step, done)
+            with self.context.timeout(self.config.timeout), _quick_fp32():
+                rates, due = self.train_step(step, max(by_epochs, progress.phase_step / (phase.max_steps or np.inf)))
             progress.step += 1
             progress.phase_step += 1
             progress.position += 1
             advance()
+            if progress.step == self.first_step:
+                self.parallel.require_equal_weights(progress.step)
             if progress.step % self.config.tracking.every == 0 or progress.position == end:
                 self._track({"phase": progress.phase, "lr": rates, **self.meter.report()})
             if due or (every and progress.step % every == 0):
                 with self._as_exported():
                     self._save()
 
-    def _accumulate(self, step: Step) -> bool:
-        """Leave the step's gradients in the model. Returns whether any process wants a checkpoint."""
-        team = self.team
+    def train_step(self, step: Step, done: float) -> tuple[dict[str, float], bool]:
+        """One optimiser step, when `done` of the phase is over. Returns the rates, and whether a checkpoint is due."""
+        context, parallel = self.context, self.parallel
         # Seeding dropout at each step leaves no generator state to save.
-        seed = np.random.SeedSequence([self.config.seed, self.progress.step, team.rank]).generate_state(1)
+        seed = np.random.SeedSequence([self.config.seed, self.progress.step, context.rank]).generate_state(1)
         torch.manual_seed(int(seed[0]))
-        counts = team.sum(torch.tensor(step.counts, dtype=torch.float32, device=team.device))
+        counts = context.sum(torch.tensor(step.counts, dtype=torch.float32, device=context.device))
         losses = torch.zeros_like(counts)
-        failures: list[Exception] = []
-        with self.replicas.passes(failures), _quick_fp32():
-            for batch in step.batches:
-                total, shares = self.replicas.trained(batch, counts)
-                (total * team.size).backward()  # DDP averages over the processes, and these shares must add
-                losses += shares
+
+        def forward(batch: Batch) -> Tensor:
+            total, shares = parallel.forward(batch, counts)
+            losses.add_(shares)
+            return total * context.world_size  # gradients are averaged over the processes, and these shares must add
+
+        *earlier, last = parallel.micro_batches(step)
+        with parallel.sharing_failures():
+            for batch in earlier:
+                with parallel.no_sync():
+                    forward(batch).backward()
+            loss = forward(last)
+        loss.backward()
         norm = self.optimizer.clip()
+
         overdue = time.monotonic() - self.saved_at > 60 * self.config.checkpoint.minutes
-        signals = losses.new_tensor([bool(failures), overdue or self.stop.is_set()])
-        *summed, norms, failed, due = team.sum(torch.cat([losses, norm[None], signals])).tolist()
-        if failed:
-            team.agree(failures[0] if failures else None)
+        notes = losses.new_tensor([step.tokens, overdue or self.stop.is_set()])
+        *summed, norms, tokens, due = context.sum(torch.cat([losses, norm[None], notes])).tolist()
         if not np.isfinite([*summed, norms]).all():
-            own = [window.record.id for batch in step.batches for window in batch.windows]
-            suspects = team.gather(own if np.isfinite(summed).all() or not losses.isfinite().all() else [])
-            message = (
-                f"The loss or its gradient is not finite at step {self.progress.step + 1}, on the rows "
-                f"{', '.join([row for rows in suspects for row in rows][:20])}. No checkpoint holds that step. "
-                f"Lower the rates of phases.{self.progress.phase}."
-            )
-            team.agree(InputError(message))
-        self.meter.add(summed, step.tokens)
-        return bool(due)
+            self._refuse_step(step, suspect=bool(np.isfinite(summed).all() or not losses.isfinite().all()))
+        self.meter.add(summed, int(tokens))
+        return self.optimizer.step(self.progress.phase_step, done), bool(due)
+
+    def _refuse_step(self, step: Step, suspect: bool) -> None:
+        own = [window.record.id for batch in step.batches for window in batch.windows]
+        suspects = [row for rows in self.context.gather(own if suspect else []) for row in rows]
+        message = (
+            f"The loss or its gradient is not finite at step {self.progress.step + 1}, on the rows "
+            f"{', '.join(suspects[:20])}. No checkpoint holds that step. "
+            f"Lower the rates of phases.{self.progress.phase}."
+        )
+        self.context.raise_on_all(InputError(message))
 
     @contextmanager
     def _as_exported(self) -> Iterator[None]:
-        with self.optimizer.averaged(), self.replicas.whole():
+        with self.optimizer.averaged(), self.parallel.gathered(self.setup.detector):
             yield
 
     def _validate(self) -> float:
         progress, phase, detector, texts = self.progress, self.phase, self.setup.detector, self.setup.texts["valid"]
-        findings = find_together(detector, self.team, texts, self.cache.scoring.read if self.cache else None)
-        metrics = self.team.on_main(lambda: calibrate_and_measure(detector, texts, findings))
-        score = self.team.together(lambda: monitored(metrics, self.config.monitor))
+        findings = find_together(detector, self.context, texts, self.cache)
+        metrics = self.context.on_main(lambda: calibrate_and_measure(detector, texts, findings))
+        score = self.context.run_synced(lambda: monitored(metrics, self.config.monitor))
         progress.epoch, progress.position = progress.epoch + 1, 0
         progress.stale_epochs += 1
         if progress.best_score is None or score > progress.best_score:
@@ -162,16 +188,18 @@ class PhaseLoop:
         return score
 
     def _track(self, values: dict[str, Any]) -> None:
-        self.team.together(lambda: self.tracker.log(self.progress.step, values) if self.tracker else None)
+        self.context.run_synced(lambda: self.tracker.log(self.progress.step, values) if self.tracker else None)
 
     def _save(self) -> None:
         """Write a checkpoint, and then stop if any process has been asked to."""
-        progress, team = self.progress, self.team
-        state = {} if progress.finished else self.optimizer.state(keep=team.is_main)
-        team.on_main(lambda: self.checkpoints.save(progress, self.setup.detector, state))
+        progress, context = self.progress, self.context
+        state = {} if progress.finished else self.optimizer.state(keep=context.is_main)
+        context.on_main(lambda: self.checkpoints.save(progress, self.setup.detector, state))
         self.saved_at = time.monotonic()
-        if any(team.gather(self.stop.is_set())):
-            team.agree(StoppedError(f"Stopped at step {progress.step}. Go on with the same command and resume=true."))
+        if context.max(self.stop.is_set()):
+            context.raise_on_all(
+                StoppedError(f"Stopped at step {progress.step}. Go on with the same command and resume=true.")
+            )
 
 
 @contextmanager

@@ -1,169 +1,183 @@
 """A training run from its config to its export."""
 
-import json
+import gc
 import logging
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError
-from detectors.exports.writing import write_export
-from detectors.files import remove, write_json, write_jsonl
-from detectors.inference.findings import Finding
+from detectors.files import PARTIAL_PREFIX, remove
 from detectors.inference.wording import Wording
-from detectors.model import Model
-from detectors.training.cache import Cache, fill_cache
 from detectors.training.checkpoints import Checkpoints, Progress
 from detectors.training.config import RunConfig
-from detectors.training.held_out import held_out_metrics
-from detectors.training.loop import PhaseLoop
+from detectors.training.feature_cache import CacheBuilder, FeatureCache, InMemory, leave_gpu
+from detectors.training.finalize import Metrics, finalize
+from detectors.training.loop import OnEpoch, PhaseLoop
 from detectors.training.memo import Memo
-from detectors.training.run_folder import choose_output, claimed, logging_to, open_run, require_visible
-from detectors.training.setup import Setup, load_start, prepare
-from detectors.training.team import Team
+from detectors.training.run_folder import (
+    choose_output,
+    claimed,
+    finished_metrics,
+    logging_to,
+    open_run,
+    require_visible,
+)
+from detectors.training.sanity_check import miniature, quietly
+from detectors.training.setup import Setup, load_start, new_model, prepare
 from detectors.training.tracking import Tracker
-from detectors.training.validation import calibrate_and_measure, find_together
+from detectors.training.validation import find_together
 
 log = logging.getLogger(__name__)
 
-Metrics = dict[str, dict[str, Any]]
 
-
-def train(config: RunConfig, team: Team) -> tuple[Path, Metrics]:
+def train(config: RunConfig, context: DistributedContext) -> tuple[Path, Metrics]:
     """Run every phase and export the last one's best checkpoint. Returns the run's folder and `metrics.json`."""
-    output = team.on_main(lambda: choose_output(config))
-    return output, carry_out(set_up(replace(config, output=str(output)), team), team)
+    output = context.on_main(lambda: choose_output(config))
+    return output, fit(set_up(replace(config, output=str(output)), context), context)
 
 
-def set_up(config: RunConfig, team: Team, memo: Memo | None = None) -> Setup:
+def set_up(config: RunConfig, context: DistributedContext, memo: Memo | None = None) -> Setup:
     """Prepare a run on every process. Nothing is written yet."""
 
     def prepared() -> tuple[Setup, dict[str, str]]:
-        setup = prepare(config, team.device, team.shards, memo)
+        setup = prepare(config, context.device, context.shards, memo)
         load_start(setup)
         encoder = setup.detector.model.encoder.source.identity
         return setup, {"data": setup.dataset.fingerprint, "tokens": setup.tokens_fingerprint, "encoder files": encoder}
 
-    setup, own = team.together(prepared)
-    first, *others = team.gather(own)
+    setup, own = context.run_synced(prepared)
+    first, *others = context.gather(own)
     for rank, theirs in enumerate(others, 1):
         if differing := [name for name in first if first[name] != theirs[name]]:
-            team.agree(InputError(f"Process {rank} has other {differing[0]} than process 0. Give all the same files."))
+            context.raise_on_all(
+                InputError(f"Process {rank} has other {differing[0]} than process 0. Give all the same files.")
+            )
     return setup
 
 
-def carry_out(
-    setup: Setup, team: Team, on_epoch: Callable[[Progress, float], None] = lambda progress, score: None
-) -> Metrics:
-    output = Path(str(setup.config.output))
-    with claimed(output, team):
-        return _carry_out(setup, team, output, on_epoch)
-
-
-def _carry_out(setup: Setup, team: Team, output: Path, on_epoch: Callable[[Progress, float], None]) -> Metrics:
-    config = setup.config
-    team.set_timeout(config.timeout)
-    team.on_main(lambda: open_run(output, setup))
-    team.together(lambda: require_visible(output))
-    if team.on_main((output / "metrics.json").exists):
-        log.info("The run in %s has finished already.", output)
-        return team.on_main(lambda: json.loads((output / "metrics.json").read_text(encoding="utf-8")))
-
-    checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
-    progress = team.on_main(checkpoints.latest) or Progress()
-    facts: dict[str, Any] = {"world_size": team.size, "resumed_from_step": progress.step, "encoded_tokens": 0}
-    metrics = None
+def fit(setup: Setup, context: DistributedContext, on_epoch: OnEpoch = lambda progress, score: None) -> Metrics:
+    config, output = setup.config, Path(str(setup.config.output))
     with ExitStack() as stack:
-
-        def start_tracking() -> Tracker:
-            stack.enter_context(logging_to(output / "train.log"))
-            tracker = Tracker(output, config.tracking, asdict(config), progress)
-            stack.callback(lambda: tracker.close(metrics))
-            return tracker
-
-        tracker = team.together(lambda: start_tracking() if team.is_main else None)
-        log.info("Training in %s on %d x %s, from step %d", output, team.size, team.device.type, progress.step)
-        model = setup.detector.model
-        _learn_wording(setup, team)
-        if progress.step:
-            team.together(lambda: model.load_trained(checkpoints.weights(progress.name)))
-        for index in range(progress.phase, len(config.phases)):
-            if index > progress.phase:
-                progress = Progress(step=progress.step, phase=index)
-            cache, encoded = begin_phase(setup, team, index)
-            facts["encoded_tokens"] += encoded
-            if not progress.finished:
-                PhaseLoop(setup, team, progress, cache, checkpoints, tracker, on_epoch).run()
-            team.together(lambda: model.load_trained(checkpoints.weights(str(progress.best))))  # noqa: B023
-
-        read = cache.scoring.read if cache else None
-        splits = [split for split in setup.scored_in(index) if split in setup.texts]
-        findings = {split: find_together(setup.detector, team, setup.texts[split], read) for split in splits}
-        facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
-        metrics = team.on_main(lambda: _conclude(setup, output, findings, facts, tracker))
-    return metrics
+        stack.enter_context(claimed(output, context))
+        context.on_main(lambda: open_run(output, setup))
+        context.run_synced(lambda: require_visible(output))
+        if finished := context.on_main(lambda: finished_metrics(output)):
+            log.info("The run in %s has finished already.", output)
+            return finished
+        progress = context.on_main(Checkpoints(output / "checkpoints", config.checkpoint.keep).latest) or Progress()
+        metrics = tracker = None
+        with context.synced():
+            if context.is_main:
+                stack.enter_context(logging_to(output / "train.log"))
+                tracker = Tracker(output, config.tracking, asdict(config), progress)
+                stack.callback(lambda: tracker.close(metrics))
+        log.info(
+            "Training in %s on %d x %s, from step %d", output, context.world_size, context.device.type, progress.step
+        )
+        if not progress.step:
+            sanity_check(setup, context, output)
+        metrics = _run_phases(setup, context, progress, tracker, on_epoch)
+        return metrics
 
 
-def _learn_wording(setup: Setup, team: Team) -> None:
+def sanity_check(setup: Setup, context: DistributedContext, folder: Path) -> None:
+    """Take a miniature of the run through all its stages, on every process. A sweep does it once."""
+
+    def check() -> None:
+        config, output = setup.config, folder / f"{PARTIAL_PREFIX}sanity-check"
+        if all(map(config.caches, config.phases)) and cache_builder(setup, context, len(config.phases) - 1).is_warm():
+            return  # the first step is moments away, and the encoder need never load
+        log.info("Trying a step, a validation, a checkpoint and an export on a few rows.")
+        encoder = setup.detector.model.encoder
+        parts = encoder.source, encoder.device, encoder.precision
+        del encoder
+        with quietly():
+            try:
+                context.on_main(lambda: remove(output))  # left by a kill
+                small = context.run_synced(lambda: miniature(setup, output, context.world_size))
+                _run_phases(small, context, Progress(), None, lambda progress, score: None)
+            finally:
+                if context.is_main:
+                    remove(output)
+            del small
+            with context.synced():
+                setup.detector.model = new_model(config, *parts)
+                gc.collect()
+                load_start(setup)
+
+    if setup.config.sanity_check:
+        (setup.memo or Memo()).get("sanity check", None, check)
+
+
+def _run_phases(
+    setup: Setup, context: DistributedContext, progress: Progress, tracker: Tracker | None, on_epoch: OnEpoch
+) -> Metrics:
+    config, detector, output = setup.config, setup.detector, Path(str(setup.config.output))
+    checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
+    facts: dict[str, Any] = {"world_size": context.world_size, "resumed_from_step": progress.step, "encoded_tokens": 0}
+    _learn_wording(setup, context)
+    if progress.step:
+        with context.synced():
+            detector.model.load_trained(checkpoints.weights(progress.name))
+    for index in range(progress.phase, len(config.phases)):
+        if index > progress.phase:
+            progress = Progress(step=progress.step, phase=index)
+        cache = None  # the last phase's must go before this one takes its memory
+        if cache := begin_phase(setup, context, index):
+            facts |= {"encoded_tokens": facts["encoded_tokens"] + cache.encoded_tokens, "features": cache.place}
+        if not progress.finished:
+            PhaseLoop(setup, context, progress, cache, checkpoints, tracker, on_epoch).run()
+            gc.collect()  # DDP's hooks stay on the weights until its wrapper is gone
+        with context.synced():
+            detector.model.load_trained(checkpoints.weights(str(progress.best)))
+
+    splits = [split for split in setup.scored_in(index) if split in setup.texts]
+    findings = {split: find_together(detector, context, setup.texts[split], cache) for split in splits}
+    facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
+    return context.on_main(lambda: finalize(setup, output, findings, facts, tracker))
+
+
+def _learn_wording(setup: Setup, context: DistributedContext) -> None:
     detector, texts = setup.detector, setup.texts["train"]
     rows = len(setup.dataset.splits["train"])  # attacked copies come after these
-    detector.wording = wording = team.on_main(lambda: Wording.fit(rows, texts.__getitem__, detector.is_machine))
+    detector.wording = wording = context.on_main(lambda: Wording.fit(rows, texts.__getitem__, detector.is_machine))
     for head in detector.model.heads.values():
         head.wording = wording.of_window if wording else None
 
 
-def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int]:
-    """Ready the encoder, or its cache. Returns the cache, and the number of tokens encoded for it."""
-    config, model = setup.config, setup.detector.model
-    phase = config.phases[index]
+def begin_phase(setup: Setup, context: DistributedContext, index: int) -> FeatureCache | None:
+    """Ready the encoder, or its cache."""
+    config, encoder = setup.config, setup.detector.model.encoder
+    phase, cache = config.phases[index], None
+    if not config.caches(phase):
+        leave_gpu(_in_memory(setup))
     torch.manual_seed(config.seed + index)  # a new adapter starts the same on every process
-    tokens = setup.tokens_in_use if phase.train == "all" else None
-    team.together(lambda: model.encoder.tune(phase.train, phase.layers, tokens))
-    cache, encoded = None, 0
+    with context.synced():
+        encoder.tune(phase.train, phase.layers, setup.tokens_in_use if phase.train == "all" else None)
     if config.caches(phase):
-        scored = setup.windows(*setup.scored_in(index))
-        cache, encoded = fill_cache(model, config.cache, team, setup.training_windows, scored)
-        if cache:
-            log.info("The cache is ready; %s tokens had to be encoded.", f"{encoded:,}")
+        cache = cache_builder(setup, context, index).build(phase.epochs)
     if cache is None:
-        team.together(model.encoder.loaded)
-    return cache, encoded
+        context.run_synced(encoder.loaded)
+    return cache
 
 
-def _conclude(
-    setup: Setup,
-    output: Path,
-    findings: dict[str, list[Finding]],
-    facts: dict[str, Any],
-    tracker: Tracker | None,
-) -> Metrics:
-    """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
-    config, detector = setup.config, setup.detector
-    valid = calibrate_and_measure(detector, setup.texts["valid"], findings["valid"], findings["long"])
-    split = "test" if "test" in findings else "valid"
-    records = setup.dataset.splits[split]
-    predictions = detector.judge(records, findings[split])
-    metrics = detector.measure(records, predictions)
-    write_jsonl(output / "predictions.jsonl", (prediction.to_row(candidates=True) for prediction in predictions))
+def cache_builder(setup: Setup, context: DistributedContext, index: int) -> CacheBuilder:
+    with context.synced():
+        splits = [split for split in setup.scored_in(index) if split in setup.texts]
+        scoring, scorers = setup.windows(*splits), []
+        for split in splits:
+            scorers.append(np.zeros(len(setup.texts[split]), int))
+            for rank, share in enumerate(context.shard(setup.texts[split].lengths)):
+                scorers[-1][share] = rank
+        ranks, model = np.concatenate(scorers)[scoring.texts], setup.detector.model
+        return CacheBuilder(model, setup.config, context, setup.training_windows, scoring, ranks, _in_memory(setup))
 
-    detector.provenance |= {"split": split, "metrics": dict(metrics), "data_fingerprint": setup.dataset.fingerprint}
-    kept = {name: head for name, head in detector.model.heads.items() if name in (config.export.heads or [name])}
-    remove(output / "export")  # left by a run that was killed just before its end
-    write_export(replace(detector, model=Model(detector.model.encoder, kept)), output / "export", config.export.bundle)
-    if tracker:
-        tracker.plot()
-    metrics["run"] = facts | {
-        "split": split,
-        "valid": valid,
-        "false_positive_bound": detector.calibration.false_positive_bound,
-        "seconds": time.monotonic() - setup.started,
-    }
-    if held_out := held_out_metrics(setup, predictions):
-        metrics["run"]["held_out"] = held_out
-    write_json(output / "metrics.json", metrics)
-    return metrics
+
+def _in_memory(setup: Setup) -> InMemory:
+    return (setup.memo or Memo()).get("features", None, dict)

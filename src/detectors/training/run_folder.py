@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.extras import DISTRIBUTION
 from detectors.files import PARTIAL_PREFIX, atomic, remove, require_unused, write_json, write_jsonl
@@ -22,7 +23,6 @@ from detectors.heads.base import head_config
 from detectors.settings import strict
 from detectors.training.config import OPERATIONAL, RunConfig
 from detectors.training.setup import Setup
-from detectors.training.team import Team
 
 _CONFIG = "config.yaml"
 _RECORD = "run.json"
@@ -45,7 +45,7 @@ def choose_output(config: RunConfig, first_file: str = _CONFIG) -> Path:
 
 
 @contextmanager
-def claimed(output: Path, team: Team) -> Iterator[None]:
+def claimed(output: Path, context: DistributedContext) -> Iterator[None]:
     """Keep other runs out of the folder. The system drops the lock when its process dies."""
 
     def claim() -> None:
@@ -58,7 +58,7 @@ def claimed(output: Path, team: Team) -> Iterator[None]:
             raise InputError(f"Cannot write to output={output}: {error.strerror}.") from None
 
     with ExitStack() as stack:
-        team.on_main(claim)
+        context.on_main(claim)
         yield
 
 
@@ -89,6 +89,11 @@ def open_run(output: Path, setup: Setup) -> None:
         if setup.dataset.left_out:
             write_jsonl(output / "left_out.jsonl", setup.dataset.left_out)
         write_json(output / _RECORD, record)
+
+
+def finished_metrics(output: Path) -> dict[str, Any] | None:
+    path = output / "metrics.json"
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
 
 def require_visible(output: Path, first_file: str = _CONFIG) -> None:

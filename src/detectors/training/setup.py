@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from detectors.batch import Features, Window, padding_mask
+from detectors.cache_dir import tidy
 from detectors.data.dataset import Dataset
 from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
@@ -52,6 +53,8 @@ class Setup:
     start: Export | None
     started: float
     """When preparing began, by `time.monotonic`."""
+    memo: Memo | None
+    """In a sweep, what its trials share."""
 
     @cached_property
     def training_windows(self) -> Examples[Window]:
@@ -93,7 +96,9 @@ class Setup:
 
 
 def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo | None = None) -> Setup:
-    memo, started = memo or Memo(), time.monotonic()
+    shared, memo, started = memo, memo or Memo(), time.monotonic()
+    if not config.dry_run:
+        tidy(config.cache.dir)
     head_configs = settled_heads(config)
     start = Export.open(config.init_from) if config.init_from else None
     precision = Precision.choose(config.precision, device, _needs_exact_gradients(config, start))
@@ -112,9 +117,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     shelves, wanted = Shelves(config.cache, read_only=config.dry_run), (config.data, config.languages)
     dataset = memo.get("data", wanted, lambda: stored_dataset(*wanted, shelves))
     heads = _fitted(config, head_configs, dataset, source.is_causal, shelves)
-    torch.manual_seed(config.seed)
-    encoder = Encoder(source, device, precision)
-    model = Model(encoder, build_heads(heads, source.width), config.loss_weights == "learned")
+    model = new_model(replace(config, heads=heads), source, device, precision)
     seen = [training_digests(dataset, shelves), *([start.seen()] if start else [])]
     provenance = {"data": dataset.provenance, "languages": config.languages, "preset": config.preset.name}
     detector = Detector(model, config.main, Calibration(config.verdict), provenance, np.unique(np.concatenate(seen)))
@@ -128,8 +131,14 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
     train = memo.get("train", (inputs, attacks), lambda: _with_attacks(texts["train"], config, library))
     ids = [record.id for record in human]
     long = memo.get("long", (inputs, ids), lambda: library.tokenize({"long": long_documents(human)}))
-    _rehearse(detector, texts["valid"][:16], config.monitor)
-    return Setup(config, dataset, detector, texts | {"train": train} | long, library, start, started)
+    _check_heads(detector, texts["valid"][:16], config.monitor)
+    return Setup(config, dataset, detector, texts | {"train": train} | long, library, start, started, shared)
+
+
+def new_model(config: RunConfig, source: Source, device: torch.device, precision: Precision) -> Model:
+    torch.manual_seed(config.seed)
+    heads = build_heads(config.heads, source.width)
+    return Model(Encoder(source, device, precision), heads, config.loss_weights == "learned")
 
 
 def _needs_exact_gradients(config: RunConfig, start: Export | None) -> bool:
@@ -204,7 +213,7 @@ def _monitor(config: RunConfig, detector: Detector) -> list[str]:
     return monitor
 
 
-def _rehearse(detector: Detector, texts: Sequence[Tokenized], monitor: Sequence[str]) -> None:
+def _check_heads(detector: Detector, texts: Sequence[Tokenized], monitor: Sequence[str]) -> None:
     """Validate on blank features, so that a faulty head or a misspelt metric shows now and not after an epoch."""
 
     def blank(windows: Sequence[Window]) -> Features:

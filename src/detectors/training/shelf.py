@@ -6,10 +6,13 @@ It holds the strings, then each one's end and checksum, then their number and th
 import errno
 import os
 import struct
+import threading
 import weakref
 from array import array
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import xxhash
 
@@ -39,32 +42,40 @@ def write_shelf(path: Path, items: Iterable[bytes], room: float) -> None:
 def open_shelf(path: Path) -> Sequence[bytes] | None:
     """None if it is missing or cut short. Once open, it stays readable even if the file is deleted."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        file = path.open("rb", buffering=0)
     except FileNotFoundError:
         return None
-    if (index := _index(descriptor)) is None:
-        os.close(descriptor)
+    if (index := _index(file)) is None:
+        file.close()
         return None
+    turn = threading.Lock()
 
     def read(number: int) -> bytes:
         # Unlike a memory map, this leaves what was read out of the process's resident memory.
         start = index[2 * number - 2] if number else 0
-        item = os.pread(descriptor, index[2 * number] - start, start)
+        with turn:
+            item = _read_at(file, start, index[2 * number] - start)
         if xxhash.xxh3_64_intdigest(item) != index[2 * number + 1]:
-            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.unlink()
             raise InputError(f"The cache file {path} was damaged and is now gone. Run again, with resume=true.")
         return item
 
-    weakref.finalize(read, os.close, descriptor)
+    weakref.finalize(read, file.close)
     return Lazy(range(len(index) // 2), read)
 
 
-def _index(descriptor: int) -> Sequence[int] | None:
-    footer = os.fstat(descriptor).st_size - _PAIR.size
+def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
+
+
+def _index(file: BinaryIO) -> Sequence[int] | None:
+    footer = file.seek(0, os.SEEK_END) - _PAIR.size
     if footer < 0:
         return None
-    count, checksum = _PAIR.unpack(os.pread(descriptor, _PAIR.size, footer))
+    count, checksum = _PAIR.unpack(_read_at(file, footer, _PAIR.size))
     if (size := count * _PAIR.size) > footer:
         return None
-    index = os.pread(descriptor, size, footer - size)
+    index = _read_at(file, footer - size, size)
     return memoryview(index).cast("Q") if xxhash.xxh3_64_intdigest(index) == checksum else None

@@ -5,9 +5,8 @@ import logging
 import os
 import shutil
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib.metadata import version
 from logging.handlers import BufferingHandler
@@ -17,6 +16,7 @@ import xxhash
 from filelock import FileLock, Timeout
 
 import detectors
+from detectors.cache_dir import make_private, section
 from detectors.files import PARTIAL_PREFIX
 from detectors.training.config import CacheConfig
 from detectors.training.lazy import Lazy
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 _SPARE_BYTES = 2e9  # left on the disk for checkpoints and the export
 _PATIENT_SECONDS = 2
-_UNUSED_SECONDS = 30 * 86_400
 _ALWAYS_RUN = ("records.py", "training/shelf.py", "training/shelves.py")
 _LIBRARIES = ("confusable-homoglyphs", "numpy", "openpyxl", "pyarrow", "regex", "scikit-learn", "tokenizers")
 
@@ -38,7 +37,7 @@ class Shelves:
 
     def __init__(self, config: CacheConfig, read_only: bool = False) -> None:
         self._config, self._read_only = config, read_only
-        self._folder = Path(config.dir).expanduser() / f"texts-{os.getuid()}"
+        self._folder = section(config.dir, "texts")
         self._usable = config.enabled
         self._added = 0
 
@@ -55,29 +54,22 @@ class Shelves:
         return list(make())
 
     def _stored(self, path: Path, make: Make) -> Sequence[bytes] | None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._folder.chmod(0o700)
+        make_private(self._folder)
         with _locked(path):
             if shelf := _reopened(path):
                 os.utime(path)
                 return shelf
-            self._clear_out(path)
-            write_shelf(path, _then_warnings(make), room(self._config, self._added))
+            for abandoned in self._folder.glob(f"{PARTIAL_PREFIX}*-{path.name}"):
+                abandoned.unlink()
+            free = shutil.disk_usage(self._folder).free
+            write_shelf(path, _then_warnings(make), room(self._config, free, self._added))
             self._added += path.stat().st_size
             return open_shelf(path)
 
-    def _clear_out(self, coming: Path) -> None:
-        """Delete what no run has used for long, and what a killed run left of this entry."""
-        for path in self._folder.iterdir():
-            with suppress(FileNotFoundError):
-                abandoned = path.match(f"{PARTIAL_PREFIX}*-{coming.name}")
-                if abandoned or time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
-                    path.unlink()
 
-
-def room(config: CacheConfig, added: float = 0) -> float:
-    """The bytes that may still be written under `cache.dir`, which must exist."""
-    free = max(shutil.disk_usage(Path(config.dir).expanduser()).free - _SPARE_BYTES, 0)
+def room(config: CacheConfig, free: float, added: float = 0) -> float:
+    """The bytes that may still be written under `cache.dir`, on a disk with so many `free`."""
+    free = max(free - _SPARE_BYTES, 0)
     return free if config.max_gb is None else min(free, config.max_gb * 1e9 - added)
 
 
@@ -94,7 +86,7 @@ def logic(*patterns: str) -> str:
 
 
 def _locked(path: Path) -> AbstractContextManager[object]:
-    lock = FileLock(path.with_suffix(".lock"))
+    lock = FileLock(path.with_suffix(".lock"), mode=0o600)
     try:
         return lock.acquire(_PATIENT_SECONDS)
     except Timeout:

@@ -1,7 +1,7 @@
 """A run's tokenised texts and their windows: worked out once, then fetched from the cache one at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from detectors.data.dataset import fingerprint
 from detectors.inference.detector import in_chunks
 from detectors.records import Record
 from detectors.text.windows import Tokenized, Windower
+from detectors.training.feature_store import window_key
 from detectors.training.lazy import Item, Lazy, joined
 from detectors.training.progress import progress_bar
 from detectors.training.shelves import Shelves, digest, logic
-from detectors.training.store import window_key
 
 _LOGIC = ("text/*.py", "training/texts.py")
 _CHUNK_CHARACTERS = 2_000_000
@@ -42,6 +42,15 @@ class Texts(Lazy[Tokenized]):
 
         super().__init__(range(len(records)), build)
 
+    @cached_property
+    def lengths(self) -> list[int]:
+        """In tokens."""
+        return [(len(table) - 4) // 12 for table in self.tables]
+
+    def select(self, numbers: Sequence[int]) -> "Texts":
+        records, tables = [self.records[n] for n in numbers], [self.tables[n] for n in numbers]
+        return Texts(records, tables, digest((self.identity, list(numbers))))
+
     @classmethod
     def join(cls, parts: Sequence["Texts"]) -> "Texts":
         records, tables = joined([part.records for part in parts]), joined([part.tables for part in parts])
@@ -58,6 +67,8 @@ class Examples(Lazy[Item]):
         """Each one's position among the run's datasets."""
         self.keys: np.ndarray = table["key"]
         """Each window's `window_key`."""
+        self.texts: np.ndarray = table["text"]
+        """The number of each one's text."""
 
 
 class Library:

@@ -1,18 +1,19 @@
 """Scoring a split during training, each text exactly once, by the path that the export will take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from detectors.batch import Features, Window
+from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.inference.detector import Detector, in_chunks
 from detectors.inference.findings import Finding, find
 from detectors.settings import suggest
 from detectors.text.windows import Tokenized
+from detectors.training.feature_cache import FeatureCache
 from detectors.training.progress import progress_bar
-from detectors.training.team import Team
+from detectors.training.texts import Texts
 
 _BETTER_WHEN_LOWER = (
     "false_positive_rate false_positives calibration_error uncertain boundary_error_words human_flagged"
@@ -21,29 +22,27 @@ _CHUNK_TOKENS = 2_000_000
 
 
 def find_together(
-    detector: Detector, team: Team, texts: Sequence[Tokenized], cached: Callable[[Sequence[Window]], Features] | None
+    detector: Detector, context: DistributedContext, texts: Texts, cache: FeatureCache | None
 ) -> list[Finding]:
-    lengths = [len(text.ids) for text in texts]
-    own = sorted(range(len(texts)), key=lambda index: -lengths[index])[team.rank :: team.size]
-    with progress_bar("scoring", sum(lengths[index] for index in own), "token", team.speaks and cached is None) as bar:
+    lengths, cached = texts.lengths, cache.scoring.read if cache else None
 
-        def advance(tokens: int) -> None:
-            bar.update(min(tokens, bar.total - bar.n))  # windows overlap, so they hold more than the texts do
+    def find_share(own: list[int]) -> list[Finding]:
+        with progress_bar("scoring", sum(lengths[n] for n in own), "token", context.is_main and not cache) as bar:
 
-        def find_share() -> list[Finding]:
-            chunks = ([texts[index] for index in chunk] for chunk in in_chunks(own, lengths.__getitem__, _CHUNK_TOKENS))
-            try:
-                return [
-                    found
-                    for chunk in chunks
-                    for found in find(detector.model, detector.main, chunk, cached, advance, detector.wording)
-                ]
-            except FloatingPointError as error:
-                raise InputError(f"{error} Training has diverged: lower the rates.") from None
+            def advance(tokens: int) -> None:
+                bar.update(min(tokens, bar.total - bar.n))  # windows overlap, so they hold more than the texts do
 
-        findings = team.together(find_share)
-    by_index = dict(pair for pairs in team.gather(list(zip(own, findings, strict=True))) for pair in pairs)
-    return [by_index[index] for index in range(len(texts))]
+            found: dict[int, Finding] = {}
+            for chunk in in_chunks(sorted(own, key=lambda n: -lengths[n]), lengths.__getitem__, _CHUNK_TOKENS):
+                chosen = [texts[number] for number in chunk]
+                try:
+                    findings = find(detector.model, detector.main, chosen, cached, advance, detector.wording)
+                except FloatingPointError as error:
+                    raise InputError(f"{error} Training has diverged: lower the rates.") from None
+                found.update(zip(chunk, findings, strict=True))
+            return [found[number] for number in own]
+
+    return context.map(find_share, lengths)
 
 
 def calibrate_and_measure(

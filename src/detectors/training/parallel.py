@@ -1,0 +1,137 @@
+"""How a phase's model is spread over the processes: a copy on each (DDP), or a piece on each (FSDP)."""
+
+import copy
+import gc
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import torch
+import xxhash
+from torch import Tensor, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor
+from torch.nn.parallel import DistributedDataParallel
+
+from detectors.distributed import DistributedContext
+from detectors.encoder.tuning import blocks
+from detectors.errors import InputError
+from detectors.inference.detector import Detector
+from detectors.model import Batch, Model
+from detectors.training.loader import Step
+
+log = logging.getLogger(__name__)
+
+
+class Unwrapped:
+    """The model on one process, and what the loop asks of a model on several."""
+
+    def __init__(self, model: Model, context: DistributedContext) -> None:
+        self.model, self._context = model, context
+        self.forward: Callable[[Batch, Tensor], tuple[Tensor, Tensor]] = model
+
+    def micro_batches(self, step: Step) -> list[Batch]:
+        return step.batches
+
+    def no_sync(self) -> AbstractContextManager[None]:
+        """Around the passes whose gradients are only accumulated."""
+        return nullcontext()
+
+    def sharing_failures(self) -> AbstractContextManager[None]:
+        """Around all of a step that comes before its last backward pass."""
+        return self._context.synced()
+
+    def gathered(self, detector: Detector) -> AbstractContextManager[None]:
+        """While this lasts, the detector holds all its weights and runs without the other processes."""
+        return nullcontext()
+
+    def require_equal_weights(self, step: int) -> None:
+        """Refuse to go on if the processes have come to train different models."""
+
+    def unwrap(self) -> Model:
+        return self.model
+
+
+class Replicated(Unwrapped):
+    def __init__(self, model: Model, context: DistributedContext, sample: Callable[[], Batch]) -> None:
+        """`sample` gives the same batch whenever the phase starts or resumes."""
+        super().__init__(model.train(), context)
+        device, counts = context.device, torch.ones(len(model.heads), device=context.device)
+        with context.synced():
+            batch = sample()
+            model(batch, counts)[0].backward()
+        # Searching for unused parameters slows every step. What a user's head uses may depend on the batch.
+        foreign = any(not type(head).__module__.startswith("detectors.") for head in model.heads.values())
+        unused = foreign or any(weight.grad is None for weight in model.parameters() if weight.requires_grad)
+        self.forward = self._ddp = DistributedDataParallel(
+            model,
+            device_ids=[device.index] if device.type == "cuda" else None,
+            find_unused_parameters=bool(context.max(unused)),
+            forward_sync_buffers=False,
+            gradient_as_bucket_view=True,
+        )
+        # DDP lays out its buckets anew after its first pass. Were that a step, it would round otherwise after a resume.
+        self._ddp(batch, counts)[0].backward()
+        model.zero_grad()
+
+    def no_sync(self) -> AbstractContextManager[None]:
+        return self._ddp.no_sync()
+
+    def require_equal_weights(self, step: int) -> None:
+        checksum = xxhash.xxh3_64()
+        for weight in self.model.parameters():
+            if weight.requires_grad:
+                checksum.update(weight.detach().reshape(-1).view(torch.uint8).cpu().numpy().data)
+        first, *others = self._context.gather(checksum.intdigest())
+        if differing := [str(rank) for rank, theirs in enumerate(others, 1) if theirs != first]:
+            message = (
+                f"After step {step}, the weights of process {', '.join(differing)} differ from those of process 0, "
+                "so they train different models. Give all processes the same hardware, libraries and code."
+            )
+            self._context.raise_on_all(InputError(message))
+
+
+class Sharded(Unwrapped):
+    """Each weight exists once, so none can diverge. Every pass communicates, so a failure in one ends the launch."""
+
+    def __init__(self, model: Model, context: DistributedContext) -> None:
+        super().__init__(model, context)
+        log.info("Sharding the model over %d processes.", context.world_size)
+        self._plain = _with_weights(model, lambda name: torch.empty(0))
+        mesh = init_device_mesh(context.device.type, (context.world_size,))
+        for module in (*blocks(model.encoder.body)[1], model):
+            fully_shard(module, mesh=mesh)
+
+    def micro_batches(self, step: Step) -> list[Batch]:
+        """As many on every process."""
+        idle = Batch(step.batches[-1].windows[-1:], {name: [None] for name in self.model.heads})
+        return step.batches + [idle] * (self._context.max(len(step.batches)) - len(step.batches))
+
+    def sharing_failures(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @contextmanager
+    def gathered(self, detector: Detector) -> Iterator[None]:
+        detector.model = self.unwrap()
+        try:
+            yield
+        finally:
+            detector.model = self.model
+            gc.collect()
+
+    @torch.no_grad()
+    def unwrap(self) -> Model:
+        def whole(name: str) -> Tensor:
+            piece = self.model.get_parameter(name)
+            assert isinstance(piece, DTensor)
+            return piece.full_tensor()
+
+        return _with_weights(self._plain, whole)
+
+
+def _with_weights(model: Model, weight_of: Callable[[str], Tensor]) -> Model:
+    """A copy of the model's modules, around other weights."""
+    shared = {id(part): part for part in (model.encoder.source, *model.buffers())}
+    weights = {id(old): nn.Parameter(weight_of(name), old.requires_grad) for name, old in model.named_parameters()}
+    return copy.deepcopy(model, shared | weights)
