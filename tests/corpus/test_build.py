@@ -139,5 +139,9 @@ def test_mixed_rows_are_thinned_where_their_length_would_give_them_away():
     kept = [row for row in humans + mixed if row not in surplus]
     assert roc_auc_score([bool(row.spans) for row in kept], [len(row.text) for row in kept]) < 0.531
     assert surplus < set(mixed)
-    assert sum(len(row.text) >= 240 for row in surplus) > 0.8 * len(surplus)
+    # The 600 texts fall into quintiles of 120. The first, of 20 to 79 words, has one mixed text to a human one, which
+    # is the lowest ratio, and loses none. The second, of 80 to 129 words, has 70 to 50, and loses at most 20, at
+    # random. Only those can be under 120 words, where the excess begins.
+    assert min(len(row.text.split()) for row in surplus) >= 80
+    assert sum(len(row.text.split()) < 120 for row in surplus) <= 20
     assert not surplus_mixed_rows(humans + mixed[:100] + mixed[100::3], seed=0)

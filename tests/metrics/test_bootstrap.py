@@ -48,9 +48,17 @@ def test_intervals_cover_the_truth_only_when_topics_are_resampled():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("topics", [200, 500])
+@pytest.mark.parametrize("topics", [100, 200, 500])
 def test_every_interval_covers_about_95_percent(topics):
-    assert all(0.91 <= share <= 0.99 for share in coverage(topics, 1000, 1000).values())
+    shares = coverage(topics, 1000, 1000)
+    if topics == 100:
+        # 200 human texts are under the 299 that a threshold for 1% needs, so that interval is withheld.
+        assert np.isnan(shares.pop("tpr_at_1_fpr"))
+        # They hold 2 false positives on average. Resampling k of them gives about Poisson(k), whose 2.5% point
+        # passes 2 only from k = 8, so this interval misses in under 1% of experiments and has no upper bound here.
+        assert shares.pop("accused") >= 0.92
+    # Over 1,000 experiments a true 95% has a standard error of 0.007, and 0.92 is four of them lower.
+    assert all(0.92 <= share <= 0.99 for share in shares.values()), shares
 
 
 def test_no_false_positive_in_a_sample_does_not_mean_none_at_all():
