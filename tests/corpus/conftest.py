@@ -19,10 +19,10 @@ MACHINE = (
 class Authors:
     @staticmethod
     def prose(vocabulary, words, seed):
-        dice, sentences = random.Random(seed), []
+        rng, sentences = random.Random(seed), []
         while words > 0:
-            count = dice.randint(6, 12)
-            sentences.append(" ".join([vocabulary[0].capitalize(), *dice.choices(vocabulary, k=count - 1)]) + ".")
+            count = rng.randint(6, 12)
+            sentences.append(" ".join([vocabulary[0].capitalize(), *rng.choices(vocabulary, k=count - 1)]) + ".")
             words -= count
         return " ".join(sentences)
 

@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from detectors.cli.main import main
-from detectors.corpus.lengths import surplus_mixed_rows
-from detectors.corpus.rows import Row
-from detectors.corpus.sampling import balanced_order
+from detectors.corpus.documents import Document
+from detectors.corpus.lengths import excess_mixed
+from detectors.corpus.sampling import stratified_order
 
 EVERY_ROUTE = {"create", "delete", "expand", "update", "fill_gaps", "continue"}
 
@@ -57,8 +57,10 @@ def test_length_tells_nothing_even_if_the_generator_ignores_the_target(build, au
 
 def test_sampling_is_even_over_domains_and_lengths():
     sizes = {("news", 10): 200, ("news", 60): 30, ("story", 10): 30, ("story", 60): 3}
-    rows = [Row("w " * words, "en", str(n), domain) for (domain, words), size in sizes.items() for n in range(size)]
-    drawn = balanced_order(rows, [50], seed=0)[:33]
+    rows = [
+        Document("w " * words, "en", str(n), domain) for (domain, words), size in sizes.items() for n in range(size)
+    ]
+    drawn = stratified_order(rows, [50], seed=0)[:33]
     assert Counter((row.data_type, len(row.text) // 2) for row in drawn) == dict(
         zip(sizes, [10, 10, 10, 3], strict=True)
     )
@@ -131,11 +133,13 @@ def test_a_finished_corpus_is_never_overwritten(build, capsys):
 
 
 def test_mixed_rows_are_thinned_where_their_length_would_give_them_away():
-    humans = [Row("w " * words, "en", "t") for words in range(20, 220)]
+    humans = [Document("w " * words, "en", "t") for words in range(20, 220)]
     mixed = [
-        Row(row.text, "en", str(n), spans=((0, 1),)) for row in humans for n in range(1 if len(row.text) < 240 else 3)
+        Document(row.text, "en", str(n), spans=((0, 1),))
+        for row in humans
+        for n in range(1 if len(row.text) < 240 else 3)
     ]
-    surplus = surplus_mixed_rows(humans + mixed, seed=0)
+    surplus = excess_mixed(humans + mixed, seed=0)
     kept = [row for row in humans + mixed if row not in surplus]
     assert roc_auc_score([bool(row.spans) for row in kept], [len(row.text) for row in kept]) < 0.531
     assert surplus < set(mixed)
@@ -144,4 +148,4 @@ def test_mixed_rows_are_thinned_where_their_length_would_give_them_away():
     # random. Only those can be under 120 words, where the excess begins.
     assert min(len(row.text.split()) for row in surplus) >= 80
     assert sum(len(row.text.split()) < 120 for row in surplus) <= 20
-    assert not surplus_mixed_rows(humans + mixed[:100] + mixed[100::3], seed=0)
+    assert not excess_mixed(humans + mixed[:100] + mixed[100::3], seed=0)

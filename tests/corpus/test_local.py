@@ -61,7 +61,7 @@ def test_samples_follow_the_models_probabilities(tiny):
 
 
 def test_a_reply_ends_a_sentence_and_does_not_depend_on_its_batch(tiny):
-    requests = [Request(prompt, 55, seed, "en", enough=6, one_line=True) for seed in range(3) for prompt in PROMPTS]
+    requests = [Request(prompt, 55, seed, "en", min_length=6, one_line=True) for seed in range(3) for prompt in PROMPTS]
     together = replies(tiny[0], requests, temperature=2)
     assert together == replies(tiny[0], requests, temperature=2, batch_size=1)
     finished = [reply.text for reply in together if not reply.fault]

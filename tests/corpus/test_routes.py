@@ -7,10 +7,10 @@ import pytest
 
 from detectors.corpus.cleaning import strip_markdown
 from detectors.corpus.config import corpus_config
-from detectors.corpus.filters import Filters
+from detectors.corpus.documents import Document
+from detectors.corpus.filters import FilterCounts, Filters, Rejected
 from detectors.corpus.generators.base import TOKEN_LIMIT, Reply
 from detectors.corpus.routes import Attempt
-from detectors.corpus.rows import Rejected, Row, Tally
 
 SOURCE = (
     "The ferry left the harbour at dawn. Nobody on board had slept that night. "
@@ -28,8 +28,8 @@ def attempt(config, route, answer, chat=True, marks=None):
     """The row made when each request is answered by `answer(prompt)`, with a seed that gives `marks` gaps."""
     generator = SimpleNamespace(chat=chat, config=config.generators["main"])
     for seed in range(200):
-        filters = Filters(config.filters, Tally())
-        steps = Attempt(Row(SOURCE, "en", "t"), route, generator, config, filters, random.Random(seed)).steps()
+        filters = Filters(config.filters, FilterCounts())
+        steps = Attempt(Document(SOURCE, "en", "t"), route, generator, config, filters, random.Random(seed)).steps()
         requests = next(steps)
         if marks in (None, requests[0].prompt.count("<SENTENCE") - 1):
             break

@@ -40,11 +40,11 @@ def _build(overrides: list[str], config_dir: Path | None, output: Path) -> None:
     from detectors.corpus.reading import read_records
 
     config = corpus_config(overrides, config_dir)
-    figures = build_corpus(read_records(config.data), config, output)
-    for name, labels in figures["rows"].items():
+    stats = build_corpus(read_records(config.data), config, output)
+    for name, labels in stats["rows"].items():
         print(f"{name}: {', '.join(f'{count} {label}' for label, count in labels.items())}")
-    for reason, origins in figures["removed"].items():
-        print(printable(f"removed, {reason}: {sum(origins.values())}"))
+    for reason, routes in stats["removed"].items():
+        print(printable(f"removed, {reason}: {sum(routes.values())}"))
     print(f"The data card is {output / CARD}")
 
 

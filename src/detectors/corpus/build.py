@@ -9,14 +9,14 @@ from typing import Any
 
 from detectors.corpus.card import card, describe
 from detectors.corpus.config import CorpusConfig
-from detectors.corpus.edits import EDITED, edited_rows
-from detectors.corpus.filters import Filters
+from detectors.corpus.documents import Document
+from detectors.corpus.edits import EDITED, edited_documents
+from detectors.corpus.filters import FilterCounts, Filters
+from detectors.corpus.generation import Pipeline, open_generators
 from detectors.corpus.generators.journal import Journal
-from detectors.corpus.lengths import surplus_mixed_rows
-from detectors.corpus.reading import human_rows
-from detectors.corpus.rows import Row, Tally
-from detectors.corpus.sampling import balanced_order
-from detectors.corpus.writing import Writer, open_generators
+from detectors.corpus.lengths import excess_mixed
+from detectors.corpus.reading import human_documents
+from detectors.corpus.sampling import stratified_order
 from detectors.data.names import SPLITS
 from detectors.data.similarity import near_duplicates
 from detectors.data.splitting import divide
@@ -34,90 +34,90 @@ def is_built(folder: Path) -> bool:
 
 
 def build_corpus(records: Sequence[Record], config: CorpusConfig, folder: Path) -> dict[str, Any]:
-    """Write the corpus to `folder`, or go on with a build that stopped there. Returns the card's figures."""
+    """Write the corpus to `folder`, or go on with a build that stopped there. Returns its statistics."""
     if is_built(folder) or not (folder / JOURNAL).exists():
         require_unused(folder)
-    tally = Tally()
-    filters = Filters(config.filters, tally)
+    counts = FilterCounts()
+    filters = Filters(config.filters, counts)
     generators = open_generators(config)
-    edited = list(edited_rows(config, filters)) if config.edits.path else []
-    sources = _draw(list(human_rows(records, config, filters)), config, tally)
+    edited = list(edited_documents(config, filters)) if config.edits.path else []
+    sources = _sample_sources(list(human_documents(records, config, filters)), config, counts)
     with closing(Journal(folder / JOURNAL)) as journal:
-        families = Writer(config, generators, filters, journal).write(sources)
+        groups = Pipeline(config, generators, filters, journal).run(sources)
         # Generators fail more often at some lengths, so a human text without a partner would tilt the lengths.
-        tally.removed["nothing was made from it", "human"] += sum(len(family) == 1 for family in families)
-        rows = _distinct([row for family in families if len(family) > 1 for row in family] + edited, tally)
+        counts.removed["nothing was made from it", "human"] += sum(len(group) == 1 for group in groups)
+        docs = _deduplicate([doc for group in groups if len(group) > 1 for doc in group] + edited, counts)
         # People's edits are too dear to drop.
-        surplus = surplus_mixed_rows([row for row in rows if row.prompt_type != EDITED], config.seed)
-        tally.removed.update(("too many of its length", row.prompt_type or "") for row in surplus)
-        splits = _split([row for row in rows if row not in surplus], config, tally)
-        paired = {row for family in families if any(row.label == "ai" for row in family) for row in family}
+        excess = excess_mixed([doc for doc in docs if doc.prompt_type != EDITED], config.seed)
+        counts.removed.update(("too many of its length", doc.prompt_type or "") for doc in excess)
+        splits = _split([doc for doc in docs if doc not in excess], config, counts)
+        paired = {doc for group in groups if any(doc.label == "ai" for doc in group) for doc in group}
         sets = {
             "detect": splits,
             "classify": {
-                name: [row for row in split if row in paired and row.label != "mixed"] for name, split in splits.items()
+                name: [doc for doc in split if doc in paired and doc.label != "mixed"] for name, split in splits.items()
             },
         }
-        figures = describe(sets, tally, config.buckets)
-        figures["tokens"] = {one.model: journal.tokens(one.model) for one in config.generators.values()}
+        stats = describe(sets, counts, config.buckets)
+        stats["tokens"] = {one.model: journal.tokens(one.model) for one in config.generators.values()}
         for name, files in sets.items():
             for split, members in files.items():
-                _write_rows(folder / name / f"{split}.jsonl", members, split, intervals=name == "detect")
-        write_json(folder / "build.json", figures | {"config": asdict(config)})
+                _write_split(folder / name / f"{split}.jsonl", members, split, intervals=name == "detect")
+        write_json(folder / "build.json", stats | {"config": asdict(config)})
         with atomic(folder / CARD) as partial:
-            partial.write_text(card(figures, config), encoding="utf-8")
-    return figures
+            partial.write_text(card(stats, config), encoding="utf-8")
+    return stats
 
 
-def _draw(humans: list[Row], config: CorpusConfig, tally: Tally) -> list[Row]:
-    """Duplicates are sought among the rows drawn, which are topped up until there are enough."""
-    waiting = balanced_order(humans, config.buckets, config.seed)
-    drawn: list[Row] = []
+def _sample_sources(humans: list[Document], config: CorpusConfig, counts: FilterCounts) -> list[Document]:
+    """Duplicates are sought among the documents drawn, which are topped up until there are enough."""
+    waiting = stratified_order(humans, config.buckets, config.seed)
+    drawn: list[Document] = []
     while waiting and len(drawn) < config.texts:
         drawn, waiting = drawn + waiting[: config.texts], waiting[config.texts :]
-        drawn = _distinct(drawn, tally)
+        drawn = _deduplicate(drawn, counts)
     drawn = drawn[: config.texts]
-    if (topics := len({row.topic_id for row in drawn})) < len(SPLITS):
+    if (topic_count := len({doc.topic_id for doc in drawn})) < len(SPLITS):
         raise InputError(
-            f"The {len(drawn)} usable human texts have {topics} topics, and three splits need at least 3. "
-            f"If the topics are only broad subjects, set data.columns.topic_id=null. {_losses(tally)}"
+            f"The {len(drawn)} usable human texts have {topic_count} topics, and three splits need at least 3. "
+            f"If the topics are only broad subjects, set data.columns.topic_id=null. {_removal_summary(counts)}"
         )
     return drawn
 
 
-def _distinct(rows: list[Row], tally: Tally) -> list[Row]:
+def _deduplicate(docs: list[Document], counts: FilterCounts) -> list[Document]:
     """The first of each set of duplicates. A mixed text is meant to be close to the others of its topic."""
     first: dict[int, int] = {}
-    duplicates = {index for index, row in enumerate(rows) if first.setdefault(text_digest(row.text), index) != index}
-    for earlier, later, _ in near_duplicates([row.text for row in rows]):
-        one, other = rows[earlier], rows[later]
+    duplicates = {index for index, doc in enumerate(docs) if first.setdefault(text_digest(doc.text), index) != index}
+    for earlier, later, _ in near_duplicates([doc.text for doc in docs]):
+        one, other = docs[earlier], docs[later]
         if one.topic_id != other.topic_id or "mixed" not in (one.label, other.label):
             duplicates.add(later)
-    tally.removed.update(("duplicate", rows[index].prompt_type or "human") for index in duplicates)
-    return [row for index, row in enumerate(rows) if index not in duplicates]
+    counts.removed.update(("duplicate", docs[index].prompt_type or "human") for index in duplicates)
+    return [doc for index, doc in enumerate(docs) if index not in duplicates]
 
 
-def _split(rows: list[Row], config: CorpusConfig, tally: Tally) -> dict[str, list[Row]]:
-    if len({row.topic_id for row in rows}) < len(SPLITS):
-        raise InputError(f"{len(rows)} texts are left, too few for every split. {_losses(tally)}")
+def _split(docs: list[Document], config: CorpusConfig, counts: FilterCounts) -> dict[str, list[Document]]:
+    if len({doc.topic_id for doc in docs}) < len(SPLITS):
+        raise InputError(f"{len(docs)} texts are left, too few for every split. {_removal_summary(counts)}")
     records = [
-        Record(str(index), row.text, fields=row.to_llmtrace(intervals=False), origin=f"topic {row.topic_id}")
-        for index, row in enumerate(rows)
+        Record(str(index), doc.text, fields=doc.to_llmtrace(intervals=False), route=f"topic {doc.topic_id}")
+        for index, doc in enumerate(docs)
     ]
     valid, test = config.data.valid_share, config.data.test_share
     splits = divide(records, {"train": 1 - valid - test, "valid": valid, "test": test}, config.data.split_seed)
-    return {name: [rows[int(record.id)] for record in split] for name, split in splits.items()}
+    return {name: [docs[int(record.id)] for record in split] for name, split in splits.items()}
 
 
-def _losses(tally: Tally) -> str:
-    losses = [f"{reason} ({origin}): {count}" for (reason, origin), count in tally.removed.most_common() if count]
-    return f"Removed: {'; '.join(losses) or 'none'}."
+def _removal_summary(counts: FilterCounts) -> str:
+    removals = [f"{reason} ({route}): {count}" for (reason, route), count in counts.removed.most_common() if count]
+    return f"Removed: {'; '.join(removals) or 'none'}."
 
 
-def _write_rows(path: Path, rows: Sequence[Row], split: str, intervals: bool) -> None:
-    if not rows:
+def _write_split(path: Path, docs: Sequence[Document], split: str, intervals: bool) -> None:
+    if not docs:
         return
     with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:
-        for number, row in enumerate(rows):
-            line = {"id": f"{path.parent.name}-{split}-{number}", **row.to_llmtrace(intervals)}
+        for number, doc in enumerate(docs):
+            line = {"id": f"{path.parent.name}-{split}-{number}", **doc.to_llmtrace(intervals)}
             file.write(json.dumps(line, ensure_ascii=False) + "\n")

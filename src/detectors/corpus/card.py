@@ -1,4 +1,4 @@
-"""The figures that describe a built corpus, and its data card."""
+"""The statistics of a built corpus, and its data card."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,36 +6,39 @@ from pathlib import Path
 from typing import Any
 
 from detectors.corpus.config import CorpusConfig
+from detectors.corpus.documents import Document
+from detectors.corpus.filters import FilterCounts
 from detectors.corpus.lengths import length_auroc
-from detectors.corpus.rows import Row, Tally
 from detectors.corpus.sampling import bucket
 from detectors.corpus.sentences import count_words
 from detectors.data.names import AUTHORS
 from detectors.pages.markdown import literal, table
 
 
-def describe(sets: Mapping[str, Mapping[str, list[Row]]], tally: Tally, edges: Sequence[int]) -> dict[str, Any]:
-    everything = {name: [row for split in splits.values() for row in split] for name, splits in sets.items()}
-    rows = everything["detect"]
+def describe(
+    sets: Mapping[str, Mapping[str, list[Document]]], counts: FilterCounts, edges: Sequence[int]
+) -> dict[str, Any]:
+    everything = {name: [doc for split in splits.values() for doc in split] for name, splits in sets.items()}
+    docs = everything["detect"]
     lengths = [f"{low} to {high - 1}" for low, high in zip([0, *edges], edges, strict=False)]
     lengths.append(f"{max(edges, default=0)} or more")
-    by_length = sorted(rows, key=lambda row: count_words(row.text))
+    by_length = sorted(docs, key=lambda doc: count_words(doc.text))
     return {
-        "rows": _cross(
-            (f"{name}/{split}", row.label) for name in sets for split in sets[name] for row in sets[name][split]
+        "rows": _crosstab(
+            (f"{name}/{split}", doc.label) for name in sets for split in sets[name] for doc in sets[name][split]
         ),
-        "languages": _cross((row.lang, row.label) for row in rows),
-        "domains": _cross((row.data_type, row.label) for row in rows),
-        "words": _cross((lengths[bucket(row.text, edges)], row.label) for row in by_length),
-        "generators": _cross((row.model, row.label) for row in rows),
-        "routes": _cross((row.prompt_type or "human", row.label) for row in rows),
-        "removed": _cross(tally.removed.elements()),
-        "changed": _cross(tally.changed.elements()),
+        "languages": _crosstab((doc.lang, doc.label) for doc in docs),
+        "domains": _crosstab((doc.data_type, doc.label) for doc in docs),
+        "words": _crosstab((lengths[bucket(doc.text, edges)], doc.label) for doc in by_length),
+        "generators": _crosstab((doc.model, doc.label) for doc in docs),
+        "routes": _crosstab((doc.prompt_type or "human", doc.label) for doc in docs),
+        "removed": _crosstab(counts.removed.elements()),
+        "changed": _crosstab(counts.changed.elements()),
         "length_auroc": {name: length_auroc(members) for name, members in everything.items() if members},
     }
 
 
-def card(figures: Mapping[str, Any], config: CorpusConfig) -> str:
+def card(stats: Mapping[str, Any], config: CorpusConfig) -> str:
     # A card is for publishing, and a local path may name its author.
     path = config.data.path or "several datasets"
     origin = Path(path).resolve().name if Path(path).expanduser().exists() else path
@@ -49,19 +52,19 @@ def card(figures: Mapping[str, Any], config: CorpusConfig) -> str:
         "not features. `build.json` has these figures and the settings.",
     ]
     for key in ("rows", "languages", "domains", "words", "generators", "routes"):
-        parts += [f"## {key.capitalize()}", _table(figures[key], AUTHORS)]
+        parts += [f"## {key.capitalize()}", _table(stats[key], AUTHORS)]
     for key in ("removed", "changed"):
-        routes = sorted({route for counts in figures[key].values() for route in counts})
-        parts += [f"## {key.capitalize()}, by route", _table(figures[key], routes) if routes else "Nothing."]
+        routes = sorted({route for counts in stats[key].values() for route in counts})
+        parts += [f"## {key.capitalize()}, by route", _table(stats[key], routes) if routes else "Nothing."]
     parts += [
         "## Length as a shortcut",
         "AUROC of length alone for human texts against the rest, in whichever direction is higher. Chance is 0.5.",
-        _table(figures["length_auroc"], ("words", "characters")),
+        _table(stats["length_auroc"], ("words", "characters")),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _cross(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
+def _crosstab(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
     counts: dict[str, dict[str, int]] = {}
     for (name, column), count in Counter(pairs).items():
         counts.setdefault(name, {})[column] = count

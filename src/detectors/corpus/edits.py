@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from detectors.corpus.config import CorpusConfig
-from detectors.corpus.filters import Filters
-from detectors.corpus.reading import as_row, read_records
-from detectors.corpus.rows import Rejected, Row
+from detectors.corpus.documents import Document
+from detectors.corpus.filters import Filters, Rejected
+from detectors.corpus.reading import as_document, read_records
 from detectors.data.config import DataConfig
 from detectors.data.problems import brief
 from detectors.errors import InputError
 from detectors.records import Span, text_digest
 
 EDITED = "human_modification"
-SHORTEST_RUN = 3
+MIN_MATCH = 3
 """In words. Two versions share a shorter run by chance, even where the person rewrote everything."""
-LONGEST_TEXT = 20_000
+MAX_WORDS = 20_000
 """In words. The comparison is quadratic."""
 
 
@@ -29,9 +29,7 @@ def surviving_spans(original: str, edited: str) -> tuple[Span, ...]:
     after: list[object] = [word[0] for word in words]
     kept = [False] * len(words)
     # One alignment cannot follow a passage that moved, so what it leaves is aligned again.
-    while blocks := [
-        block for block in Indel.opcodes(before, after).as_matching_blocks() if block.size >= SHORTEST_RUN
-    ]:
+    while blocks := [block for block in Indel.opcodes(before, after).as_matching_blocks() if block.size >= MIN_MATCH]:
         for start_before, start_after, size in blocks:
             before[start_before : start_before + size] = [-2] * size
             after[start_after : start_after + size] = [-3] * size
@@ -43,7 +41,7 @@ def surviving_spans(original: str, edited: str) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def edited_rows(config: CorpusConfig, filters: Filters) -> Iterator[Row]:
+def edited_documents(config: CorpusConfig, filters: Filters) -> Iterator[Document]:
     column = config.edits.original
     for record in read_records(DataConfig(config.edits.path, encoding=config.data.encoding, columns={"label": None})):
         original = record.fields.get(column)
@@ -52,21 +50,21 @@ def edited_rows(config: CorpusConfig, filters: Filters) -> Iterator[Row]:
                 f"{record.origin}: '{column}' is {brief(original)}, not the machine's version of the text. "
                 "Name that column with edits.original=COLUMN."
             )
-        if (words := max(len(original.split()), len(record.text.split()))) > LONGEST_TEXT:
-            raise InputError(f"{record.origin}: a version has {words:,} words; the limit is {LONGEST_TEXT:,}.")
+        if (words := max(len(original.split()), len(record.text.split()))) > MAX_WORDS:
+            raise InputError(f"{record.origin}: a version has {words:,} words; the limit is {MAX_WORDS:,}.")
         original, edited = filters.clean(original, EDITED), filters.clean(record.text, EDITED)
-        row = replace(
-            as_row(record, edited),
+        doc = replace(
+            as_document(record, edited),
             topic_id=record.fields.get("topic_id") or f"{text_digest(original):016x}",
             spans=surviving_spans(original, edited),
             model=record.fields.get("model") or "unknown",
             prompt_type=EDITED,
         )
         try:
-            filters.check(row.text, row.lang)
-            if row.label != "mixed":
-                raise Rejected("no words added" if row.spans else "nothing left of the machine's version")
+            filters.check(doc.text, doc.lang)
+            if doc.label != "mixed":
+                raise Rejected("no words added" if doc.spans else "nothing left of the machine's version")
         except Rejected as reason:
-            filters.tally.removed[str(reason), EDITED] += 1
+            filters.counts.removed[str(reason), EDITED] += 1
         else:
-            yield row
+            yield doc

@@ -1,4 +1,4 @@
-"""A user's files as the rows that a corpus starts from."""
+"""A user's files as the documents that a corpus starts from."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,9 @@ from tqdm.auto import tqdm
 
 from detectors.corpus.cleaning import tidy_space
 from detectors.corpus.config import CorpusConfig
-from detectors.corpus.filters import Filters
+from detectors.corpus.documents import Document
+from detectors.corpus.filters import Filters, Rejected
 from detectors.corpus.language import identify
-from detectors.corpus.rows import Rejected, Row
 from detectors.corpus.sentences import count_words, cut_near
 from detectors.data.config import DataConfig
 from detectors.data.dataset import skipped_rows
@@ -39,8 +39,8 @@ def language_of(record: Record) -> str:
     return "en" if stated == "eng" else stated or identify(record.text[:5000])[0]
 
 
-def as_row(record: Record, text: str) -> Row:
-    return Row(
+def as_document(record: Record, text: str) -> Document:
+    return Document(
         text,
         language_of(record),
         topic_id=record.fields.get("topic_id") or f"{text_digest(text):016x}",
@@ -49,7 +49,7 @@ def as_row(record: Record, text: str) -> Row:
     )
 
 
-def human_rows(records: Sequence[Record], config: CorpusConfig, filters: Filters) -> Iterator[Row]:
+def human_documents(records: Sequence[Record], config: CorpusConfig, filters: Filters) -> Iterator[Document]:
     """The human texts that pass the filters. A file without labels is taken to be all human."""
     labelled = any(record.fields.get("label") for record in records)
     for record in tqdm(records, desc="Filtering human texts", delay=2):
@@ -60,12 +60,12 @@ def human_rows(records: Sequence[Record], config: CorpusConfig, filters: Filters
             text = filters.clean(record.text[: config.max_words * _LONG_WORD], "human")
             if count_words(text) > config.max_words:
                 text = cut_near(text, config.max_words, language_of(record))
-                filters.tally.changed["cut to max_words", "human"] += 1
-            row = as_row(record, text)
-            filters.check(row.text, row.lang)
-            if row.lang not in config.prompts:
-                raise Rejected(f"no prompts in its language, {row.lang}")
+                filters.counts.changed["cut to max_words", "human"] += 1
+            doc = as_document(record, text)
+            filters.check(doc.text, doc.lang)
+            if doc.lang not in config.prompts:
+                raise Rejected(f"no prompts in its language, {doc.lang}")
         except Rejected as reason:
-            filters.tally.removed[str(reason), "human"] += 1
+            filters.counts.removed[str(reason), "human"] += 1
         else:
-            yield row
+            yield doc

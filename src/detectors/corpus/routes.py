@@ -1,6 +1,6 @@
 """The ways from a human text to a machine-written or mixed one.
 
-A route is a coroutine: it yields requests, is sent their replies, and returns a row or raises `Rejected`.
+A route is a coroutine: it yields requests, is sent their replies, and returns a document or raises `Rejected`.
 That lets many topics share each batch. Mixed texts are spliced from the source itself, so a generator
 cannot alter their human part.
 """
@@ -15,13 +15,13 @@ import xxhash
 
 from detectors.corpus.cleaning import strip_thinking
 from detectors.corpus.config import CorpusConfig
-from detectors.corpus.filters import Filters
+from detectors.corpus.documents import Document, splice
+from detectors.corpus.filters import Filters, Rejected
 from detectors.corpus.generators.base import Generator, Reply, Request
-from detectors.corpus.rows import Rejected, Row, splice
 from detectors.corpus.sentences import count_words, cut_near, length, sentence_spans
 from detectors.records import Span
 
-Steps = abc.Generator[list[Request], list[Reply], Row]
+Steps = abc.Generator[list[Request], list[Reply], Document]
 BASE_MODEL_ROUTES = ("create", "fill_gaps", "continue")
 
 _NUMBERED_LINE = re.compile(r"^[ \t*]*[\[<]?(?:SENTENCE )?(\d{1,4})[\]>.):]+[*:]*[ \t]*(.*)$", re.MULTILINE)
@@ -33,12 +33,12 @@ _SPARE_WORDS = 16
 class Attempt:
     """One text to be made from `source`."""
 
-    source: Row
+    source: Document
     route: str
     generator: Generator
     config: CorpusConfig
     filters: Filters
-    dice: random.Random
+    rng: random.Random
 
     def steps(self) -> Steps:
         if self.route == "fill_gaps":
@@ -60,17 +60,17 @@ class Attempt:
             text = self._passage((yield [request])[0], human)
         if length(text) < length(human) / 3:
             raise Rejected("under a third of the length asked for")
-        return self._row([((0, len(human)), text)], request.prompt)
+        return self._document([((0, len(human)), text)], request.prompt)
 
     def _continue(self) -> Steps:
         human = self.source.text
-        start, _ = self.dice.choice(self._sentences()[1:])
+        start, _ = self.rng.choice(self._sentences()[1:])
         prefix, rest = human[:start].rstrip(), human[start:]
         request = self._request("continue", prefix, rest)
         reply = (yield [request])[0]
         # Chat models often say the opening again before they go on.
         text = self._passage(replace(reply, text=reply.text.lstrip().removeprefix(prefix)), rest)
-        return self._row([((start, len(human)), text)], request.prompt)
+        return self._document([((start, len(human)), text)], request.prompt)
 
     def _fill_gaps(self) -> Steps:
         human, gaps = self.source.text, self._gaps()
@@ -78,13 +78,13 @@ class Attempt:
         if self.generator.chat:
             masked, _ = splice(human, [(gap, f"<SENTENCE {number}>") for number, gap in enumerate(gaps, 1)])
             request = self._request("fill_gaps", masked, *hidden)
-            request = replace(request, enough=None)
+            request = replace(request, min_length=None)
             replies, prompt = _numbered((yield [request])[0], len(gaps)), request.prompt
         else:
             requests = [self._request("fill_gaps", human[:start].rstrip(), human[start:end]) for start, end in gaps]
             replies, prompt = (yield requests), None
         fills = [self._passage(reply, part) for reply, part in zip(replies, hidden, strict=True)]
-        return self._row(list(zip(gaps, fills, strict=True)), prompt)
+        return self._document(list(zip(gaps, fills, strict=True)), prompt)
 
     def _sentences(self) -> list[Span]:
         sentences = sentence_spans(self.source.text, self.source.lang)
@@ -95,21 +95,21 @@ class Attempt:
     def _gaps(self) -> list[Span]:
         """Runs of masked sentences. One sentence always stays: the first, for a model that reads only leftwards."""
         sentences = self._sentences()
-        kept = self.dice.randrange(len(sentences)) if self.generator.chat else 0
+        kept = self.rng.randrange(len(sentences)) if self.generator.chat else 0
         candidates = [index for index in range(len(sentences)) if index != kept]
-        masked = {index for index in candidates if self.dice.random() < self.config.gap_share}
+        masked = {index for index in candidates if self.rng.random() < self.config.gap_share}
         gaps: list[Span] = []
-        for index in sorted(masked) or [self.dice.choice(candidates)]:
+        for index in sorted(masked) or [self.rng.choice(candidates)]:
             start, end = sentences[index]
             gaps.append((gaps.pop()[0] if index - 1 in masked else start, end))
         return gaps
 
     def _request(self, route: str, shown: str, *replaced: str) -> Request:
         """Ask, from `shown`, for a passage as long as each of the human ones in `replaced`."""
-        source, settings, fewest = self.source, self.generator.config, self.config.filters.min_words
-        words = max(round(fmean(map(count_words, replaced))), fewest)
+        source, settings, min_words = self.source, self.generator.config, self.config.filters.min_words
+        words = max(round(fmean(map(count_words, replaced))), min_words)
         if self.generator.chat:
-            template = self.dice.choice(self.config.templates(source.lang, route))
+            template = self.rng.choice(self.config.templates(source.lang, route))
             prompt = template.format(text=shown, words=words, domain=source.data_type)
         else:
             earlier, *_ = shown.rsplit(maxsplit=settings.context_words)
@@ -119,10 +119,10 @@ class Attempt:
         return Request(
             prompt,
             max_tokens=round(settings.tokens_per_word * (words + _SPARE_WORDS) * len(replaced)),
-            seed=xxhash.xxh32_intdigest(prompt.encode(), self.config.seed) if shared else self.dice.getrandbits(31),
+            seed=xxhash.xxh32_intdigest(prompt.encode(), self.config.seed) if shared else self.rng.getrandbits(31),
             lang=source.lang,
             # Stopping at the first sentence end within half a sentence of the target hits it on average.
-            enough=max(round(length(replaced[0])) - settings.sentence_words // 2, fewest + 1),
+            min_length=max(round(length(replaced[0])) - settings.sentence_words // 2, min_words + 1),
             one_line="\n" not in source.text,
         )
 
@@ -139,10 +139,10 @@ class Attempt:
         self.filters.check(text, lang)
         text = cut_near(text, length(replaced), lang)
         self.filters.check(text, lang)
-        self.filters.check_original(text, self.source.text, lang)
+        self.filters.check_not_copied(text, self.source.text, lang)
         return text
 
-    def _row(self, replacements: list[tuple[Span, str]], prompt: str | None) -> Row:
+    def _document(self, replacements: list[tuple[Span, str]], prompt: str | None) -> Document:
         text, spans = splice(self.source.text, replacements)
         self.filters.check(text, self.source.lang)
         model = self.generator.config.model

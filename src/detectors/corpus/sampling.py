@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from detectors.corpus.rows import Row
+from detectors.corpus.documents import Document
 from detectors.corpus.sentences import count_words
 
 
@@ -13,15 +13,15 @@ def bucket(text: str, edges: Sequence[int]) -> int:
     return bisect_right(edges, count_words(text))
 
 
-def balanced_order(rows: Iterable[Row], edges: Sequence[int], seed: int) -> list[Row]:
-    """The rows, one from each language, domain and bucket in turn, so that every prefix is as even as it can be."""
-    cells = defaultdict(list)
-    for row in rows:
-        cells[row.lang, row.data_type, bucket(row.text, edges)].append(row)
-    dice = random.Random(seed)
-    piles = list(cells.values())
-    for pile in piles:
-        dice.shuffle(pile)
-    dice.shuffle(piles)
-    turns = sorted((turn, place) for place, pile in enumerate(piles) for turn in range(len(pile)))
-    return [piles[place][turn] for turn, place in turns]
+def stratified_order(docs: Iterable[Document], edges: Sequence[int], seed: int) -> list[Document]:
+    """One document from each language, domain and bucket in turn, so that every prefix is as even as it can be."""
+    by_stratum = defaultdict(list)
+    for doc in docs:
+        by_stratum[doc.lang, doc.data_type, bucket(doc.text, edges)].append(doc)
+    rng = random.Random(seed)
+    strata = list(by_stratum.values())
+    for stratum in strata:
+        rng.shuffle(stratum)
+    rng.shuffle(strata)
+    turns = sorted((turn, place) for place, stratum in enumerate(strata) for turn in range(len(stratum)))
+    return [strata[place][turn] for turn, place in turns]

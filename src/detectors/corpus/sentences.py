@@ -6,7 +6,7 @@ import sentencex
 
 from detectors.records import Span
 
-_CHARACTERS_A_WORD = 6
+_CHARACTERS_PER_WORD = 6
 
 
 def count_words(text: str) -> int:
@@ -16,7 +16,7 @@ def count_words(text: str) -> int:
 def length(text: str) -> float:
     """About the word count, but half of it is from characters. Authors differ in the length of their words, so
     texts that are matched on one count alone can be told apart by the other."""
-    return (count_words(text) + len(text) / _CHARACTERS_A_WORD) / 2
+    return (count_words(text) + len(text) / _CHARACTERS_PER_WORD) / 2
 
 
 def sentence_spans(text: str, lang: str) -> list[Span]:

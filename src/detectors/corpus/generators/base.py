@@ -11,14 +11,14 @@ from detectors.corpus.config import GeneratorConfig
 class Request:
     """`prompt` is an instruction for a chat model, and a text to go on with for any other.
 
-    The generator may stop at the first sentence end past the length `enough`, and avoid line breaks if `one_line`.
+    The generator may stop at the first sentence end past the length `min_length`, and avoid line breaks if `one_line`.
     """
 
     prompt: str
     max_tokens: int
     seed: int
     lang: str
-    enough: float | None = None
+    min_length: float | None = None
     one_line: bool = False
 
 
@@ -35,12 +35,12 @@ TOKEN_LIMIT = "stopped at the token limit"
 UNANSWERED = "endpoint error"
 """The one fault that is not journalled, so that a resumed build asks again."""
 
-Deliver = Callable[[Request, Reply], None]
+OnReply = Callable[[Request, Reply], None]
 
 
 class Generator(Protocol):
     config: GeneratorConfig
     chat: bool
 
-    def generate(self, requests: Sequence[Request], deliver: Deliver, spent: int) -> None:
-        """Deliver each reply as soon as it is whole, on the calling thread. `spent` tokens were used earlier."""
+    def generate(self, requests: Sequence[Request], on_reply: OnReply, spent: int) -> None:
+        """Call `on_reply` with each reply once it is whole, on the calling thread. `spent` tokens were used earlier."""

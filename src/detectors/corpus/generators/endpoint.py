@@ -11,7 +11,7 @@ from typing import Any
 import openai
 
 from detectors.corpus.config import GeneratorConfig
-from detectors.corpus.generators.base import TOKEN_LIMIT, UNANSWERED, Deliver, Reply, Request
+from detectors.corpus.generators.base import TOKEN_LIMIT, UNANSWERED, OnReply, Reply, Request
 from detectors.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class EndpointGenerator:
             # The client takes these from the environment, and would tell them to any server.
             self._client.organization = self._client.project = None
 
-    def generate(self, requests: Sequence[Request], deliver: Deliver, spent: int) -> None:
+    def generate(self, requests: Sequence[Request], on_reply: OnReply, spent: int) -> None:
         queue, failures, answered = deque(requests), 0, spent > 0
         flying: dict[Future[Reply], Request] = {}
         stop: BaseException | None = None
@@ -76,7 +76,7 @@ class EndpointGenerator:
                     else:
                         failures, answered = 0, True
                     spent += reply.tokens
-                    deliver(request, reply)
+                    on_reply(request, reply)
         if stop:
             raise stop
 

@@ -48,14 +48,14 @@ class Journal:
         model = generator.config.model
         with tqdm(desc=f"Writing with {model}", total=len(replies) + len(missing), initial=len(replies)) as progress:
 
-            def deliver(request: Request, reply: Reply) -> None:
+            def on_reply(request: Request, reply: Reply) -> None:
                 if reply.fault != UNANSWERED:
                     row = [_key(generator, request), model, reply.tokens, json.dumps(astuple(reply))]
                     self._database.execute("INSERT INTO replies VALUES (?, ?, ?, ?)", row)
                 replies[request] = reply
                 progress.update()
 
-            generator.generate(missing, deliver, self.tokens(model))
+            generator.generate(missing, on_reply, self.tokens(model))
         return replies
 
 

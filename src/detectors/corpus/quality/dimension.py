@@ -6,19 +6,19 @@ The minimum spanning tree of n points in d dimensions grows as n^(1 - 1/d), so d
 import numpy as np
 from numpy.typing import NDArray
 
-SMALLEST_SUBSET = 40
+MIN_SUBSET = 40
 STEPS = 7
 DRAWS = 7
 REPEATS = 3
-FEWEST_POINTS = SMALLEST_SUBSET + STEPS
+MIN_POINTS = MIN_SUBSET + STEPS
 
 
 def persistent_homology_dimension(points: NDArray[np.floating], rng: np.random.Generator) -> float:
-    """NaN for fewer than `FEWEST_POINTS` points, and where the trees do not grow as those of any dimension do."""
+    """NaN for fewer than `MIN_POINTS` points, and where the trees do not grow as those of any dimension do."""
     count = len(points)
-    if count < FEWEST_POINTS:
+    if count < MIN_POINTS:
         return np.nan
-    sizes = np.arange(SMALLEST_SUBSET, count, (count - SMALLEST_SUBSET) // STEPS)[::-1]
+    sizes = np.arange(MIN_SUBSET, count, (count - MIN_SUBSET) // STEPS)[::-1]
     members = rng.permuted(np.arange(count) < np.repeat(sizes, REPEATS * DRAWS)[:, None], axis=1)
     lengths = np.median(tree_lengths(points, members).reshape(len(sizes), REPEATS, DRAWS), axis=2)
     if not (lengths > 0).all():

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 
-FEWEST_VALUES = 20
+MIN_VALUES = 20
 _SHUFFLES = 100
 
 Values = NDArray[np.float64]
@@ -13,7 +13,7 @@ Values = NDArray[np.float64]
 
 def divergences(human: Values, machine: Values, seed: int) -> dict[str, float | None]:
     """KL_TTS in nats, the Jensen-Shannon divergence in bits, and the latter's mean when the labels are shuffled."""
-    if min(len(human), len(machine)) < FEWEST_VALUES:
+    if min(len(human), len(machine)) < MIN_VALUES:
         return dict.fromkeys(("kl_tts", "js_divergence", "js_by_chance"))
     pooled = np.concatenate([human, machine])
     edges = bin_edges(pooled)
@@ -30,7 +30,7 @@ def divergences(human: Values, machine: Values, seed: int) -> dict[str, float | 
 
 
 def bin_edges(values: Values) -> Values:
-    """Sturges's number of bins, over a range that a few wild estimates do not stretch."""
+    """Sturges's number of bins, over a range that a few wild estimates do not widen."""
     return np.histogram_bin_edges(np.clip(values, *np.percentile(values, [1, 99])), "sturges")
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from transformers import AutoConfig
 
+from detectors.corpus.quality.aggregate import Aggregator
 from detectors.corpus.quality.config import QualityConfig
-from detectors.corpus.quality.figures import Figures
 from detectors.corpus.quality.measure import measure
 from detectors.corpus.quality.report import write_report
 from detectors.corpus.quality.sample import draw_sample
@@ -19,7 +19,7 @@ from detectors.settings import require_range
 
 
 def grade_corpus(config: QualityConfig, output: Path) -> dict[str, Any]:
-    """The top level compares human with `ai` texts. `mixed` has the same figures for mixed ones."""
+    """The top level compares human with `ai` texts. `mixed` has the same metrics for mixed ones."""
     require_unused(output)
     # A built corpus has every text in `detect/`.
     if config.data.path and (whole := Path(config.data.path, "detect")).is_dir():
@@ -28,13 +28,13 @@ def grade_corpus(config: QualityConfig, output: Path) -> dict[str, Any]:
     if {"meteor", "shift"}.intersection(config.metrics):
         require_wordnet()
     _require_models(config)
-    figures = Figures(sample, measure(sample, config), config.seed)
-    quality = figures.of_label("ai")
+    aggregator = Aggregator(sample, measure(sample, config), config.seed)
+    quality = aggregator.of_label("ai")
     if "mixed" in sample.rows:
-        quality["mixed"] = figures.of_label("mixed")
+        quality["mixed"] = aggregator.of_label("mixed")
     quality |= {"rows": sample.rows, "config": asdict(config)}
     write_json(output / "quality.json", quality)
-    write_report(output, quality, figures, config)
+    write_report(output, quality, aggregator, config)
     return quality
 
 

@@ -26,7 +26,7 @@ _COMPARISONS: dict[str, Callable[[Text, Text], float]] = {
 
 
 @dataclass
-class Measures:
+class Measurements:
     """A text whose value is undefined, or was not asked for, has no entry."""
 
     dimension: dict[str, float] = field(default_factory=dict)
@@ -36,27 +36,27 @@ class Measures:
     features: dict[str, NDArray[np.float32]] = field(default_factory=dict)
 
 
-def measure(sample: Sample, config: QualityConfig) -> Measures:
-    measures = Measures()
+def measure(sample: Sample, config: QualityConfig) -> Measurements:
+    measurements = Measurements()
     if "phd" in config.metrics:
-        measures.dimension = _dimensions(sample, config)
+        measurements.dimension = _dimensions(sample, config)
     if "shift" in config.metrics:
-        measures.shift = _shifts(sample, config)
+        measurements.shift = _shifts(sample, config)
     for metric, compare in _COMPARISONS.items():
         if metric in config.metrics:
             pairs = tqdm(sample.pairs, desc=metric, delay=2)
-            measures.of_pairs[metric] = {machine: compare(human, machine) for human, machine in pairs}
+            measurements.of_pairs[metric] = {machine: compare(human, machine) for human, machine in pairs}
     texts = [(human.text, machine.text) for human, machine in sample.pairs]
     if "bertscore" in config.metrics and texts:
         scores = similarity.bertscores(texts, config.similarity_model, config.bertscore_layer)
-        measures.of_pairs["bertscore"] = dict(zip((machine for _, machine in sample.pairs), scores, strict=True))
+        measurements.of_pairs["bertscore"] = dict(zip((machine for _, machine in sample.pairs), scores, strict=True))
     if "mauve" in config.metrics:
         # MAUVE's own feature is the state of a text's last token.
         every = [text for pair in texts for text in pair]
-        measures.features = reduce_states(
+        measurements.features = reduce_states(
             config.similarity_model, config.precision, every, lambda _, states: states[-1].copy(), "MAUVE"
         )
-    return measures
+    return measurements
 
 
 def _dimensions(sample: Sample, config: QualityConfig) -> dict[str, float]:

@@ -9,10 +9,10 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from detectors.corpus.quality.aggregate import GROUPINGS, Aggregator
 from detectors.corpus.quality.config import PAIR_METRICS, QualityConfig
-from detectors.corpus.quality.divergence import FEWEST_VALUES, bin_edges
-from detectors.corpus.quality.figures import GROUPINGS, Figures
-from detectors.corpus.quality.similarity import FEWEST_FOR_MAUVE
+from detectors.corpus.quality.divergence import MIN_VALUES, bin_edges
+from detectors.corpus.quality.similarity import MIN_MAUVE_PAIRS
 from detectors.data.names import AUTHORS
 from detectors.pages.charts import chart, drawable
 from detectors.pages.render import number, write_page
@@ -30,20 +30,20 @@ NAMES = {
     "language_mismatch": "Language mismatch",
     "mauve": "MAUVE",
 }
-_MOST_BARS = 20
+_MAX_BARS = 20
 
 
 def summary(quality: Mapping[str, Any]) -> str:
     lines = []
-    for label, figures in _labels(quality).items():
-        values = {f"PHD {side}": value for side, value in figures["phd"].items()}
-        values |= {name: figures[key] for key, name in NAMES.items()}
-        lines.append(f"human against {label}: {figures['texts']} texts, {figures['pairs']} pairs")
+    for label, metrics in _labels(quality).items():
+        values = {f"PHD {side}": value for side, value in metrics["phd"].items()}
+        values |= {name: metrics[key] for key, name in NAMES.items()}
+        lines.append(f"human against {label}: {metrics['texts']} texts, {metrics['pairs']} pairs")
         lines += [f"  {name:<18} {number(value)}" for name, value in values.items()]
     return "\n".join(lines)
 
 
-def write_report(output: Path, quality: Mapping[str, Any], figures: Figures, config: QualityConfig) -> None:
+def write_report(output: Path, quality: Mapping[str, Any], aggregator: Aggregator, config: QualityConfig) -> None:
     labels = _labels(quality)
     write_page(
         output / REPORT,
@@ -54,23 +54,23 @@ def write_report(output: Path, quality: Mapping[str, Any], figures: Figures, con
         labels=labels,
         names=NAMES,
         groupings=GROUPINGS,
-        fewest={"texts": FEWEST_VALUES, "pairs": FEWEST_FOR_MAUVE},
-        dimension_charts=list(_dimension_charts(figures)),
+        fewest={"texts": MIN_VALUES, "pairs": MIN_MAUVE_PAIRS},
+        dimension_charts=list(_dimension_charts(aggregator)),
         group_charts={label: list(_group_charts(values)) for label, values in labels.items()},
     )
 
 
 def _labels(quality: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        label: figures
-        for label, figures in (("ai", quality), ("mixed", quality.get("mixed")))
+        label: metrics
+        for label, metrics in (("ai", quality), ("mixed", quality.get("mixed")))
         if label in quality["rows"]
     }
 
 
-def _dimension_charts(figures: Figures) -> Iterator[Markup]:
-    known = figures.measures.dimension
-    texts = [text for text in figures.sample.texts if text.text in known]
+def _dimension_charts(aggregator: Aggregator) -> Iterator[Markup]:
+    known = aggregator.measurements.dimension
+    texts = [text for text in aggregator.sample.texts if text.text in known]
     for lang in sorted({text.lang for text in texts}):
         sides = {
             label: values
@@ -89,14 +89,14 @@ def _draw_histograms(sides: Mapping[str, list[float]], lang: str, axes: Axes) ->
     axes.legend()
 
 
-def _group_charts(figures: Mapping[str, Any]) -> Iterator[Markup]:
+def _group_charts(metrics: Mapping[str, Any]) -> Iterator[Markup]:
     # Edit distance has no upper limit, and would squash the other bars.
-    metrics = [key for key in PAIR_METRICS[:3] if figures[key] is not None]
+    keys = [key for key in PAIR_METRICS[:3] if metrics[key] is not None]
     for grouping in ("by_generator", "by_prompt_type"):
-        largest = sorted(figures[grouping].items(), key=lambda group: -group[1]["pairs"])[:_MOST_BARS]
-        if metrics and (groups := {name: group for name, group in largest if group["pairs"]}):
+        largest = sorted(metrics[grouping].items(), key=lambda group: -group[1]["pairs"])[:_MAX_BARS]
+        if keys and (groups := {name: group for name, group in largest if group["pairs"]}):
             title = f"Similarity to the source, {grouping.replace('_', ' ')}"
-            yield chart(partial(_draw_bars, groups, metrics, title), height=1.6 + 0.3 * len(groups))
+            yield chart(partial(_draw_bars, groups, keys, title), height=1.6 + 0.3 * len(groups))
 
 
 def _draw_bars(groups: Mapping[str, Any], metrics: list[str], title: str, axes: Axes) -> None:

@@ -11,7 +11,7 @@ from detectors.data.selection import shuffle_key
 from detectors.errors import InputError
 from detectors.records import Record
 
-LONGEST_TEXT = 100_000
+MAX_CHARACTERS = 100_000
 """In characters. Edit distance is quadratic."""
 
 
@@ -40,8 +40,8 @@ def draw_sample(records: Sequence[Record], config: QualityConfig) -> Sample:
         label = record.fields.get("label")
         if label not in AUTHORS:
             rows["with another label or none"] += 1
-        elif len(record.text) > LONGEST_TEXT:
-            rows[f"over {LONGEST_TEXT:,} characters"] += 1
+        elif len(record.text) > MAX_CHARACTERS:
+            rows[f"over {MAX_CHARACTERS:,} characters"] += 1
         else:
             rows[label] += 1
             usable.append(_text(record, label))

@@ -14,8 +14,8 @@ from detectors.corpus.language import identify
 from detectors.corpus.sentences import sentence_spans
 from detectors.precision import default_device
 
-FEWEST_FOR_MAUVE = 50
-_PAIRS_AT_ONCE = 64
+MIN_MAUVE_PAIRS = 50
+_CHUNK_PAIRS = 64
 
 
 def meteor(human: str, machine: str, lang: str) -> float:
@@ -54,8 +54,8 @@ def bertscores(pairs: Sequence[tuple[str, str]], model: str, layer: int) -> list
     scorer = BERTScorer(model_type=model, num_layers=layer, device=str(default_device()), use_fast_tokenizer=True)
     scores: list[float] = []
     # The library keeps the states of every text that it is given.
-    for start in tqdm(range(0, len(pairs), _PAIRS_AT_ONCE), desc="BERTScore", unit=" batches"):
-        humans, machines = map(list, zip(*pairs[start : start + _PAIRS_AT_ONCE], strict=True))
+    for start in tqdm(range(0, len(pairs), _CHUNK_PAIRS), desc="BERTScore", unit=" batches"):
+        humans, machines = map(list, zip(*pairs[start : start + _CHUNK_PAIRS], strict=True))
         scores += scorer.score(machines, humans, batch_size=8)[2].tolist()
     return scores
 
@@ -64,6 +64,6 @@ def mauve(human: Sequence[NDArray[np.float32]], machine: Sequence[NDArray[np.flo
     """1 where the two sets of features look alike, and near 0 where they do not."""
     from mauve import compute_mauve
 
-    if len(machine) < FEWEST_FOR_MAUVE:
+    if len(machine) < MIN_MAUVE_PAIRS:
         return None
     return float(compute_mauve(p_features=np.stack(human), q_features=np.stack(machine), seed=seed).mauve)

@@ -20,8 +20,8 @@ def require_wordnet() -> None:
         raise InputError("METEOR and the shift need WordNet. Run: python -m nltk.downloader wordnet") from None
 
 
-def perturb(text: str, synonym: Callable[[str], str], dice: random.Random) -> str:
-    return " ".join(synonym(word) if dice.random() < REPLACED_SHARE else word for word in text.split())
+def perturb(text: str, synonym: Callable[[str], str], rng: random.Random) -> str:
+    return " ".join(synonym(word) if rng.random() < REPLACED_SHARE else word for word in text.split())
 
 
 def english_synonym(word: str) -> str:

@@ -1,8 +1,7 @@
-"""The texts of a corpus while it is built, and the count of those that were lost."""
+"""A text of a corpus, with its machine-written intervals and how it was made."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from detectors.records import Span
@@ -11,7 +10,7 @@ _LLMTRACE_LANGUAGES = {"en": "eng"}
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class Document:
     """`lang` is a two-letter code. `spans` are the machine-written intervals."""
 
     text: str
@@ -54,15 +53,3 @@ def splice(human: str, replacements: Iterable[tuple[Span, str]]) -> tuple[str, t
         spans.append((len(text), len(text) + len(machine)))
         text, position = text + machine, end
     return text + human[position:], tuple(spans)
-
-
-class Rejected(Exception):
-    """A text that cannot go into the corpus. The message is the reason under which it is counted."""
-
-
-@dataclass
-class Tally:
-    """Counts by reason and by origin, which is `human` or a route."""
-
-    removed: Counter[tuple[str, str]] = field(default_factory=Counter)
-    changed: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from detectors.corpus.config import AI_ROUTES, MIXED_ROUTES, CorpusConfig, GeneratorConfig
-from detectors.corpus.filters import Filters
+from detectors.corpus.documents import Document
+from detectors.corpus.filters import Filters, Rejected
 from detectors.corpus.generators.base import Generator, Reply, Request
 from detectors.corpus.generators.journal import Journal
 from detectors.corpus.routes import BASE_MODEL_ROUTES, Attempt
-from detectors.corpus.rows import Rejected, Row
 from detectors.corpus.sentences import cut_near, length
 from detectors.errors import InputError
 
@@ -44,68 +44,68 @@ def _open(settings: GeneratorConfig) -> Generator:
 
 
 @dataclass
-class Writer:
+class Pipeline:
     config: CorpusConfig
     generators: dict[str, list[Generator]]
     filters: Filters
     journal: Journal
 
-    def write(self, sources: Sequence[Row]) -> list[list[Row]]:
-        """For each source, its human row and then the rows made from it, all of about one length."""
-        wholes = self._run(sources, AI_ROUTES)
-        families = [self._match_lengths([source, *made]) for source, made in zip(sources, wholes, strict=True)]
-        mixed = self._run([family[0] for family in families], MIXED_ROUTES)
-        return [family + made for family, made in zip(families, mixed, strict=True)]
+    def run(self, sources: Sequence[Document]) -> list[list[Document]]:
+        """For each source, its human document and then the documents made from it, all of about one length."""
+        wholes = self._run_routes(sources, AI_ROUTES)
+        groups = [self._match_lengths([source, *made]) for source, made in zip(sources, wholes, strict=True)]
+        mixed = self._run_routes([group[0] for group in groups], MIXED_ROUTES)
+        return [group + made for group, made in zip(groups, mixed, strict=True)]
 
-    def _match_lengths(self, family: list[Row]) -> list[Row]:
+    def _match_lengths(self, group: list[Document]) -> list[Document]:
         """Cut each text near the length of the shortest: generators seldom write as much as they are asked to."""
-        shortest = min(length(row.text) for row in family)
+        shortest = min(length(doc.text) for doc in group)
         matched = []
-        for row in family:
-            text = cut_near(row.text, shortest, row.lang)
+        for doc in group:
+            text = cut_near(doc.text, shortest, doc.lang)
             try:
-                self.filters.check(text, row.lang)
+                self.filters.check(text, doc.lang)
             except Rejected:
-                text = row.text
-            if text != row.text:
-                self.filters.tally.changed["cut to its partner's length", row.prompt_type or "human"] += 1
-            matched.append(replace(row, text=text, spans=((0, len(text)),) if row.spans else ()))
+                text = doc.text
+            if text != doc.text:
+                self.filters.counts.changed["cut to its partner's length", doc.prompt_type or "human"] += 1
+            matched.append(replace(doc, text=text, spans=((0, len(text)),) if doc.spans else ()))
         return matched
 
-    def _plan(self, source: Row, group: Sequence[str]) -> list[Attempt]:
+    def _plan(self, source: Document, routes: Sequence[str]) -> list[Attempt]:
         # Seeded by the topic and not by its place, so that a build with more texts reuses the journal.
-        name = f"{self.config.seed} {group} {source.topic_id} {source.text[:40]}"
-        dice = random.Random(name)
-        rates = [self.config.routes.get(route, 0) for route in group]
-        count = int(sum(rates) + dice.random())
-        routes = dice.choices(group, rates, k=count) if count else []
+        name = f"{self.config.seed} {routes} {source.topic_id} {source.text[:40]}"
+        rng = random.Random(name)
+        rates = [self.config.routes.get(route, 0) for route in routes]
+        count = int(sum(rates) + rng.random())
+        chosen = rng.choices(routes, rates, k=count) if count else []
         return [
-            Attempt(source, route, dice.choice(self.generators[route]), self.config, self.filters, random.Random(seed))
-            for route, seed in ((route, f"{name} {number}") for number, route in enumerate(routes))
+            Attempt(source, route, rng.choice(self.generators[route]), self.config, self.filters, random.Random(seed))
+            for route, seed in ((route, f"{name} {number}") for number, route in enumerate(chosen))
         ]
 
-    def _run(self, sources: Sequence[Row], group: Sequence[str]) -> list[list[Row]]:
+    def _run_routes(self, sources: Sequence[Document], routes: Sequence[str]) -> list[list[Document]]:
         """Advance every attempt by one step at a time, so that each generator gets a round's requests at once."""
-        made: list[list[Row]] = [[] for _ in sources]
+        made: list[list[Document]] = [[] for _ in sources]
         waiting = [
-            (rows, attempt, attempt.steps(), list[Request]())
-            for rows, source in zip(made, sources, strict=True)
-            for attempt in self._plan(source, group)
+            (docs, attempt, attempt.steps(), list[Request]())
+            for docs, source in zip(made, sources, strict=True)
+            for attempt in self._plan(source, routes)
         ]
-        answers: dict[Generator, dict[Request, Reply]] = {}
+        answered: dict[Generator, dict[Request, Reply]] = {}
         while waiting:
             asked, going = defaultdict[Generator, list[Request]](list), []
-            for rows, attempt, steps, requests in waiting:
+            for docs, attempt, steps, requests in waiting:
                 try:
-                    replies = [answers[attempt.generator][request] for request in requests]
+                    replies = [answered[attempt.generator][request] for request in requests]
                     requests = steps.send(replies) if replies else next(steps)
                 except StopIteration as finished:
-                    rows.append(finished.value)
+                    docs.append(finished.value)
                 except Rejected as reason:
-                    self.filters.tally.removed[str(reason), attempt.route] += 1
+                    self.filters.counts.removed[str(reason), attempt.route] += 1
                 else:
                     asked[attempt.generator] += requests
-                    going.append((rows, attempt, steps, requests))
-            answers = {generator: self.journal.answer(generator, requests) for generator, requests in asked.items()}
+                    going.append((docs, attempt, steps, requests))
+            answered = {generator: self.journal.answer(generator, requests) for generator, requests in asked.items()}
             waiting = going
         return made
