@@ -101,7 +101,7 @@ def _split(docs: list[Document], config: CorpusConfig, counts: FilterCounts) -> 
     if len({doc.topic_id for doc in docs}) < len(SPLITS):
         raise InputError(f"{len(docs)} texts are left, too few for every split. {_removal_summary(counts)}")
     records = [
-        Record(str(index), doc.text, fields=doc.to_llmtrace(intervals=False), route=f"topic {doc.topic_id}")
+        Record(str(index), doc.text, fields=doc.to_llmtrace(intervals=False), origin=f"topic {doc.topic_id}")
         for index, doc in enumerate(docs)
     ]
     valid, test = config.data.valid_share, config.data.test_share

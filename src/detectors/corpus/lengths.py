@@ -42,7 +42,7 @@ def excess_mixed(docs: Sequence[Document], seed: int) -> set[Document]:
         )
     ratios = [len(mixed) / humans for humans, mixed in quantiles]
     cap, excess = max(ratios), set[Document]()
-    # A quantile without mixed docs must not cost the others all of theirs.
+    # A quantile without mixed texts must not cost the others all of theirs.
     while cap > max(min(ratios), max(ratios) / 4):
         if max(length_auroc([doc for doc in docs if doc not in excess]).values()) <= MAX_AUROC:
             break
