@@ -42,14 +42,14 @@ class Authors:
 
 
 class Endpoint(ThreadingHTTPServer):
-    """`script(prompt)` gives a text, a text and finish reason, an HTTP status, or a raw body."""
+    """`script(prompt)` gives a text, a text and finish reason, an HTTP status, a raw body, or a status and JSON."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = self.obey
         self.prompts, self.keys, self.lock = [], set(), threading.Lock()
-        self.header_values = set()
+        self.header_values, self.bodies = set(), []
         self.busy = self.most_busy = 0
 
     @staticmethod
@@ -66,9 +66,11 @@ class Endpoint(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, key = self.server, self.headers["Authorization"]
-        prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        prompt = body["messages"][0]["content"]
         with server.lock:
             server.prompts.append(prompt)
+            server.bodies.append(body)
             server.keys.add(key)
             server.header_values.update(self.headers.values())
             server.busy += 1
@@ -78,6 +80,8 @@ class Handler(BaseHTTPRequestHandler):
             server.busy -= 1
         if isinstance(answer, int):
             status, answer = answer, json.dumps({"error": {"message": f"No luck with {key}"}}).encode()
+        elif isinstance(answer, tuple) and isinstance(answer[0], int):
+            status, answer = answer[0], json.dumps(answer[1]).encode()
         elif not isinstance(answer, bytes):
             text, reason = answer if isinstance(answer, tuple) else (answer, "stop")
             choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": reason}

@@ -25,7 +25,7 @@ class GeneratorConfig:
     model: str = MISSING
     base_url: str | None = None
     routes: list[str] = field(default_factory=lambda: list(ROUTES))
-    temperature: float = 0.9
+    temperature: float | None = 0.9
     tokens_per_word: float = 4.0
 
     # A local model.
@@ -42,6 +42,7 @@ class GeneratorConfig:
     timeout: float = 120.0
     token_budget: int = 1_000_000
     limit_field: str = "max_tokens"
+    reasoning_tokens: int = 0
 
     def check(self, where: str) -> None:
         for route in self.routes:
@@ -58,6 +59,7 @@ class GeneratorConfig:
             require_range(f"{where}.{key}", getattr(self, key), 1)
         require_range(f"{where}.temperature", self.temperature, 0, 2)
         require_range(f"{where}.retries", self.retries, 0)
+        require_range(f"{where}.reasoning_tokens", self.reasoning_tokens, 0)
         require_range(f"{where}.timeout", self.timeout, 0.01)
         require_choice(f"{where}.limit_field", self.limit_field, ("max_tokens", "max_completion_tokens"))
         # The message leaves out the value, which may hold a key.

@@ -1,6 +1,6 @@
 """What a generator is asked, and what it answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,16 +24,22 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`fault` says why the text cannot be used. `tokens` counts the prompt too."""
+    """`fault` says why the text cannot be used. `tokens` counts the prompt too.
+
+    A later run asks again unless the reply is `final`. `reasoning_limit` is the setting `reasoning_tokens` that it had.
+    """
 
     text: str = ""
     fault: str | None = None
     tokens: int = 0
+    final: bool = True
+    reasoning_limit: int = 0
 
 
 TOKEN_LIMIT = "stopped at the token limit"
-UNANSWERED = "endpoint error"
-"""The one fault that is not journalled, so that a resumed build asks again."""
+CONTEXT_LIMIT = "prompt longer than the model's window"
+REFUSAL = "refusal"
+ENDPOINT_ERROR = "endpoint error"
 
 OnReply = Callable[[Request, Reply], None]
 
@@ -42,5 +48,10 @@ class Generator(Protocol):
     config: GeneratorConfig
     chat: bool
 
-    def generate(self, requests: Sequence[Request], on_reply: OnReply, spent: int) -> None:
-        """Call `on_reply` with each reply once it is whole, on the calling thread. `spent` tokens were used earlier."""
+    def generate(
+        self, requests: Sequence[Request], on_reply: OnReply, spent: int, failed: Collection[Request] = ()
+    ) -> None:
+        """Call `on_reply` with each reply once it is whole, on the calling thread. A request's last reply counts.
+
+        `spent` tokens were used earlier, and the requests in `failed` got no usable reply in an earlier run.
+        """

@@ -1,26 +1,28 @@
-"""A chat model behind an OpenAI-compatible endpoint."""
+"""A chat model behind an OpenAI-compatible endpoint: concurrency, the budget, and when to give up."""
 
 import logging
-import os
-from collections import deque
-from collections.abc import Sequence
+import time
+from collections import Counter, deque
+from collections.abc import Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import replace
-from typing import Any
-
-import openai
 
 from detectors.corpus.config import GeneratorConfig
-from detectors.corpus.generators.base import TOKEN_LIMIT, UNANSWERED, OnReply, Reply, Request
+from detectors.corpus.generators.base import OnReply, Request
+from detectors.corpus.generators.client import ChatClient
+from detectors.corpus.generators.responses import Kind, Outcome
 from detectors.errors import InputError
 
 log = logging.getLogger(__name__)
 
-FAILURES_IN_A_ROW = 5
-_TEMPLATE_TOKENS = 64
-_SHORTEST_SECRET = 8
-"""Local servers take stand-ins such as `none`, which must not be blanked out of replies."""
+MAX_FAILURES = 5
+RECENT_REPLIES = 20
+_FIRST_DELAY, _MAX_DELAY = 0.5, 8.0
+"""In seconds, as in the client library's own retries."""
 _RESUME = "Replies so far are kept: run the command again to go on."
+_ADVICE = {
+    "temperature": "To send no temperature, set generators.NAME.temperature=null.",
+    "max_completion_tokens": "See the setting generators.NAME.limit_field.",
+}
 
 
 class EndpointGenerator:
@@ -28,31 +30,25 @@ class EndpointGenerator:
 
     def __init__(self, config: GeneratorConfig) -> None:
         self.config = config
-        # Only a variable that the user names is read, so one provider's key never goes to another.
-        self._key = os.environ.get(config.api_key_env, "").strip() if config.api_key_env else "none"
-        if not self._key or not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(
-                f"api_key_env of the generator '{config.model}' must be the name of an environment variable that "
-                "holds the key. That variable is unset, empty or not plain text."
-            )
-        self._client = openai.OpenAI(
-            base_url=config.base_url, api_key=self._key, max_retries=config.retries, timeout=config.timeout
-        )
-        if self._client.base_url.host != "api.openai.com":
-            # The client takes these from the environment, and would tell them to any server.
-            self._client.organization = self._client.project = None
+        self._client = ChatClient(config)
+        self._failures = 0
+        self._out_of_tokens = deque[bool](maxlen=RECENT_REPLIES)
 
-    def generate(self, requests: Sequence[Request], on_reply: OnReply, spent: int) -> None:
-        queue, failures, answered = deque(requests), 0, spent > 0
-        flying: dict[Future[Reply], Request] = {}
+    def generate(
+        self, requests: Sequence[Request], on_reply: OnReply, spent: int, failed: Collection[Request] = ()
+    ) -> None:
+        queue, retries, first_round = deque(requests), Counter[Request](), not spent
+        costs = {request: self._client.max_cost(request, request in failed) for request in requests}
+        flying: dict[Future[Outcome], Request] = {}
         stop: BaseException | None = None
         with ThreadPoolExecutor(self.config.concurrency) as pool:
             while flying or (queue and not stop):
                 while queue and not stop and len(flying) < self.config.concurrency:
-                    if spent + sum(map(_most_tokens, [*flying.values(), queue[0]])) > self.config.token_budget:
+                    if spent + sum(costs[one] for one in [*flying.values(), queue[0]]) > self.config.token_budget:
                         break
                     request = queue.popleft()
-                    flying[pool.submit(self._ask, request)] = request
+                    probe = request in failed and not retries[request]
+                    flying[pool.submit(self._ask, request, retries[request], probe)] = request
                 if not flying:
                     raise InputError(
                         f"'{self.config.model}' has used {spent:,} tokens, and the next request could pass its "
@@ -66,56 +62,46 @@ class EndpointGenerator:
                     log.warning("Waiting for %d requests that are already paid for.", len(flying))
                     stop, done = interrupt, set()
                 for future in done:
-                    request = flying.pop(future)
-                    try:
-                        reply = future.result()
-                    except (openai.OpenAIError, ValueError) as error:
-                        failures += 1
-                        stop = stop or self._give_up(error, failures, hopeless=not (answered or queue or flying))
-                        reply = Reply(fault=UNANSWERED)
+                    request, outcome = flying.pop(future), future.result()
+                    spent += outcome.reply.tokens
+                    on_reply(request, outcome.reply)
+                    if outcome.kind is Kind.INTERRUPTED and retries[request] < self.config.retries:
+                        retries[request] += 1
+                        queue.appendleft(request)
                     else:
-                        failures, answered = 0, True
-                    spent += reply.tokens
-                    on_reply(request, reply)
+                        stop = stop or self._give_up(outcome, first_round_over=first_round and not (queue or flying))
         if stop:
             raise stop
 
-    def _ask(self, request: Request) -> Reply:
-        limit: dict[str, Any] = {self.config.limit_field: request.max_tokens}
-        answer = self._client.chat.completions.create(
-            model=self.config.model,
-            messages=[{"role": "user", "content": request.prompt}],
-            temperature=self.config.temperature,
-            **limit,
-        )
-        if not hasattr(answer, "choices"):
-            raise ValueError("The answer is not a chat completion.")
-        reply = Reply(tokens=(answer.usage and answer.usage.total_tokens) or _most_tokens(request))
-        if not answer.choices or not answer.choices[0].message:
-            return reply
-        choice = answer.choices[0]
-        if choice.finish_reason == "content_filter" or choice.message.refusal:
-            return replace(reply, fault="refusal")
-        fault = TOKEN_LIMIT if choice.finish_reason == "length" else None
-        return replace(reply, text=self._without_key(choice.message.content or ""), fault=fault)
+    def _ask(self, request: Request, retry: int, failed_before: bool) -> Outcome:
+        if retry:
+            time.sleep(min(_FIRST_DELAY * 2 ** (retry - 1), _MAX_DELAY))
+        return self._client.ask(request, failed_before)
 
-    def _give_up(self, error: Exception, failures: int, hopeless: bool) -> InputError | None:
+    def _give_up(self, outcome: Outcome, first_round_over: bool) -> InputError | None:
         """The error that ends the build, if going on makes no sense."""
-        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+        model, url, recent = self.config.model, self.config.base_url, self._out_of_tokens
+        if outcome.kind in (Kind.ANSWERED, Kind.OUT_OF_TOKENS):
+            self._failures = 0
+            recent.append(outcome.kind is Kind.OUT_OF_TOKENS)
+        else:
+            self._failures += 1
+        if outcome.kind is Kind.FATAL and outcome.status in (401, 403):
             # Providers quote parts of a wrong key in their message.
             return InputError(
-                f"{self.config.base_url} refused the key ({error.status_code}). Check api_key_env. {_RESUME}"
+                f"{url} refused the key ({outcome.status}). Check api_key_env, and that the key may use '{model}'. "
+                f"{_RESUME}"
             )
-        reason = self._without_key(str(error))[:300]
-        if hopeless or failures >= FAILURES_IN_A_ROW or isinstance(error, openai.NotFoundError):
-            return InputError(f"'{self.config.model}' at {self.config.base_url} fails: {reason} {_RESUME}")
-        log.warning("A request to '%s' failed: %s", self.config.model, reason)
+        if outcome.kind is Kind.FATAL or self._failures >= MAX_FAILURES or (first_round_over and not recent):
+            advice = [text for word, text in _ADVICE.items() if word in outcome.message]
+            return InputError(" ".join([f"'{model}' at {url} fails: {outcome.message}", *advice, _RESUME]))
+        if sum(recent) >= MAX_FAILURES and sum(recent) > len(recent) / 2:
+            return InputError(
+                f"'{model}' used up its token limit on reasoning in {sum(recent)} of its last {len(recent)} replies, "
+                f"which are billed and hold no whole text. Set generators.NAME.reasoning_tokens="
+                f"{2 * self.config.reasoning_tokens or 4000} or more, which is added to the limit that tokens_per_word "
+                f"gives. {_RESUME}"
+            )
+        if outcome.message:
+            log.warning("A request to '%s' failed: %s", model, outcome.message)
         return None
-
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
-
-
-def _most_tokens(request: Request) -> int:
-    """A token is at least one byte."""
-    return len(request.prompt.encode()) + _TEMPLATE_TOKENS + request.max_tokens

@@ -9,7 +9,8 @@ from pathlib import Path
 import xxhash
 from tqdm.auto import tqdm
 
-from detectors.corpus.generators.base import UNANSWERED, Generator, Reply, Request
+from detectors.corpus.config import GeneratorConfig
+from detectors.corpus.generators.base import CONTEXT_LIMIT, ENDPOINT_ERROR, TOKEN_LIMIT, Generator, Reply, Request
 from detectors.errors import InputError
 
 
@@ -36,27 +37,45 @@ class Journal:
 
     def answer(self, generator: Generator, requests: Iterable[Request]) -> dict[Request, Reply]:
         """A reply to each request: the stored one, or else a new one."""
-        replies, missing = {}, []
+        replies, missing, failed = {}, [], set()
         for request in dict.fromkeys(requests):
             found = self._database.execute("SELECT reply FROM replies WHERE key = ?", [_key(generator, request)])
             if stored := found.fetchone():
-                replies[request] = Reply(*json.loads(stored[0]))
-            else:
-                missing.append(request)
+                reply = Reply(*json.loads(stored[0]))
+                if _is_settled(reply, generator.config):
+                    replies[request] = reply
+                    continue
+                failed.add(request)
+            missing.append(request)
         if not missing:
             return replies
         model = generator.config.model
         with tqdm(desc=f"Writing with {model}", total=len(replies) + len(missing), initial=len(replies)) as progress:
 
             def on_reply(request: Request, reply: Reply) -> None:
-                if reply.fault != UNANSWERED:
-                    row = [_key(generator, request), model, reply.tokens, json.dumps(astuple(reply))]
-                    self._database.execute("INSERT INTO replies VALUES (?, ?, ?, ?)", row)
+                # Every attempt counts against the budget.
+                self._database.execute(
+                    "INSERT INTO replies VALUES (?, ?, ?, ?) "
+                    "ON CONFLICT (key) DO UPDATE SET tokens = tokens + excluded.tokens, reply = excluded.reply",
+                    [_key(generator, request), model, reply.tokens, json.dumps(astuple(reply))],
+                )
+                progress.update(request not in replies)
                 replies[request] = reply
-                progress.update()
 
-            generator.generate(missing, on_reply, self.tokens(model))
+            generator.generate(missing, on_reply, self.tokens(model), failed)
         return replies
+
+
+def _is_settled(reply: Reply, config: GeneratorConfig) -> bool:
+    """Whether asking again would be of no use."""
+    if not config.base_url:
+        return reply.final
+    if reply.fault == TOKEN_LIMIT:
+        return reply.reasoning_limit >= config.reasoning_tokens
+    if reply.fault in (CONTEXT_LIMIT, ENDPOINT_ERROR) and reply.reasoning_limit > config.reasoning_tokens:
+        return False  # A lower limit may fit.
+    # Journals from 0.3.0 hold some errors as empty replies.
+    return reply.final and bool(reply.text or reply.fault)
 
 
 def _key(generator: Generator, request: Request) -> str:

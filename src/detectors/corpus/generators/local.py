@@ -1,7 +1,7 @@
 """A causal language model run in this process."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from transformers import (
 )
 
 from detectors.corpus.config import GeneratorConfig
-from detectors.corpus.generators.base import TOKEN_LIMIT, OnReply, Reply, Request
+from detectors.corpus.generators.base import CONTEXT_LIMIT, TOKEN_LIMIT, OnReply, Reply, Request
 from detectors.corpus.sentences import sentence_ends
 from detectors.errors import InputError
 from detectors.precision import default_device, fast_dtype
@@ -50,14 +50,16 @@ class LocalGenerator:
         if self.chat and not self._tokenizer.chat_template:
             raise InputError(f"The generator '{config.model}' has no chat template. Leave out chat=true.")
 
-    def generate(self, requests: Sequence[Request], on_reply: OnReply, spent: int) -> None:
+    def generate(
+        self, requests: Sequence[Request], on_reply: OnReply, spent: int, failed: Collection[Request] = ()
+    ) -> None:
         prompts = {}
         for request in requests:
             tokens = self._encode(request.prompt)
             if len(tokens) < self._context_length:
                 prompts[request] = tokens
             else:
-                on_reply(request, Reply(fault="prompt longer than the model's window"))
+                on_reply(request, Reply(fault=CONTEXT_LIMIT))
         # Loaded for one round, so that several generators never share the memory.
         device = default_device()
         model: Any = AutoModelForCausalLM.from_pretrained(
@@ -123,7 +125,8 @@ class LocalGenerator:
 
     def _sample(self, logits: torch.Tensor, draws: list[float]) -> torch.Tensor:
         best, tokens = logits.topk(min(self.config.top_k, logits.shape[1]))
-        cumulative = (best / max(self.config.temperature, 1e-5)).softmax(1).cumsum(1)
+        temperature = 1.0 if self.config.temperature is None else max(self.config.temperature, 1e-5)
+        cumulative = (best / temperature).softmax(1).cumsum(1)
         rank = (cumulative < cumulative.new_tensor(draws)[:, None] * cumulative[:, -1:]).sum(1, keepdim=True)
         return tokens.gather(1, rank)[:, 0]
 
