@@ -264,3 +264,4 @@ def test_a_journal_from_0_3_0_resumes_and_its_empty_replies_are_asked_again(endp
             endpoint.obey("9 words"),
         ]
     assert endpoint.prompts == ["9 words"]
+    assert not any(b"alice" in file.read_bytes() for file in tmp_path.iterdir())

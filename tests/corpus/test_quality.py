@@ -90,3 +90,6 @@ def test_the_report_tells_a_copier_from_a_stranger(tmp_path, authors, capsys):
     assert "<svg" in page
     assert "&lt;b&gt;copier" in page
     assert "<b>" not in page
+    assert "rows.jsonl: " in page
+    assert "phd_model=bert" in page
+    assert str(tmp_path) not in page + json.dumps(quality)

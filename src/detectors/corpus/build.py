@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from detectors.corpus.generation import Pipeline, open_generators
 from detectors.corpus.generators.journal import Journal
 from detectors.corpus.lengths import excess_mixed
 from detectors.corpus.reading import human_documents
+from detectors.corpus.redaction import model_names, public_config
 from detectors.corpus.sampling import stratified_order
 from detectors.data.names import SPLITS
 from detectors.data.similarity import near_duplicates
@@ -59,11 +59,11 @@ def build_corpus(records: Sequence[Record], config: CorpusConfig, folder: Path) 
             },
         }
         stats = describe(sets, counts, config.buckets)
-        stats["tokens"] = {one.model: journal.tokens(one.model) for one in config.generators.values()}
+        stats["tokens"] = {name: journal.tokens(model) for model, name in model_names(config.generators).items()}
         for name, files in sets.items():
             for split, members in files.items():
                 _write_split(folder / name / f"{split}.jsonl", members, split, intervals=name == "detect")
-        write_json(folder / "build.json", stats | {"config": asdict(config)})
+        write_json(folder / "build.json", stats | {"config": public_config(config)})
         with atomic(folder / CARD) as partial:
             partial.write_text(card(stats, config), encoding="utf-8")
     return stats

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from detectors.corpus.config import CorpusConfig
 from detectors.corpus.documents import Document
 from detectors.corpus.filters import FilterCounts
 from detectors.corpus.lengths import length_auroc
+from detectors.corpus.redaction import public_name
 from detectors.corpus.sampling import bucket
 from detectors.corpus.sentences import count_words
 from detectors.data.names import AUTHORS
@@ -39,9 +39,7 @@ def describe(
 
 
 def card(stats: Mapping[str, Any], config: CorpusConfig) -> str:
-    # A card is for publishing, and a local path may name its author.
-    path = config.data.path or "several datasets"
-    origin = Path(path).resolve().name if Path(path).expanduser().exists() else path
+    origin = public_name(config.data.path) if config.data.path else "several datasets"
     parts = [
         "# Data card",
         "Human, machine-written and mixed texts in LLMTrace's layout, made by `detectors corpus build` from "

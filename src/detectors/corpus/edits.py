@@ -8,6 +8,7 @@ from detectors.corpus.config import CorpusConfig
 from detectors.corpus.documents import Document
 from detectors.corpus.filters import Filters, Rejected
 from detectors.corpus.reading import as_document, read_records
+from detectors.corpus.redaction import public_name
 from detectors.data.config import DataConfig
 from detectors.data.problems import brief
 from detectors.errors import InputError
@@ -57,7 +58,7 @@ def edited_documents(config: CorpusConfig, filters: Filters) -> Iterator[Documen
             as_document(record, edited),
             topic_id=record.fields.get("topic_id") or f"{text_digest(original):016x}",
             spans=surviving_spans(original, edited),
-            model=record.fields.get("model") or "unknown",
+            model=public_name(record.fields.get("model") or "unknown"),
             prompt_type=EDITED,
         )
         try:

@@ -18,6 +18,7 @@ from detectors.corpus.config import CorpusConfig
 from detectors.corpus.documents import Document, splice
 from detectors.corpus.filters import Filters, Rejected
 from detectors.corpus.generators.base import Generator, Reply, Request
+from detectors.corpus.redaction import model_names
 from detectors.corpus.sentences import count_words, cut_near, length, sentence_spans
 from detectors.records import Span
 
@@ -145,7 +146,7 @@ class Attempt:
     def _document(self, replacements: list[tuple[Span, str]], prompt: str | None) -> Document:
         text, spans = splice(self.source.text, replacements)
         self.filters.check(text, self.source.lang)
-        model = self.generator.config.model
+        model = model_names(self.config.generators)[self.generator.config.model]
         return replace(self.source, text=text, spans=spans, model=model, prompt_type=self.route, prompt=prompt)
 
 

@@ -25,6 +25,12 @@ class Journal:
                 "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, model TEXT, tokens INTEGER, reply TEXT);"
                 "COMMIT;"
             )
+            # Journals from 0.3.0 name their models, which may be paths.
+            self._database.create_function("digest", 1, _digest)
+            if self._database.execute(
+                "UPDATE replies SET model = digest(model) WHERE model NOT LIKE 'xxh3:%'"
+            ).rowcount:
+                self._database.execute("VACUUM")
         except sqlite3.DatabaseError as error:
             self.close()
             raise InputError(f"Cannot open {path}: {error}. Is another build using this folder?") from None
@@ -33,7 +39,8 @@ class Journal:
         self._database.close()
 
     def tokens(self, model: str) -> int:
-        return int(self._database.execute("SELECT TOTAL(tokens) FROM replies WHERE model = ?", [model]).fetchone()[0])
+        total = self._database.execute("SELECT TOTAL(tokens) FROM replies WHERE model = ?", [_digest(model)])
+        return int(total.fetchone()[0])
 
     def answer(self, generator: Generator, requests: Iterable[Request]) -> dict[Request, Reply]:
         """A reply to each request: the stored one, or else a new one."""
@@ -57,7 +64,7 @@ class Journal:
                 self._database.execute(
                     "INSERT INTO replies VALUES (?, ?, ?, ?) "
                     "ON CONFLICT (key) DO UPDATE SET tokens = tokens + excluded.tokens, reply = excluded.reply",
-                    [_key(generator, request), model, reply.tokens, json.dumps(astuple(reply))],
+                    [_key(generator, request), _digest(model), reply.tokens, json.dumps(astuple(reply))],
                 )
                 progress.update(request not in replies)
                 replies[request] = reply
@@ -76,6 +83,11 @@ def _is_settled(reply: Reply, config: GeneratorConfig) -> bool:
         return False  # A lower limit may fit.
     # Journals from 0.3.0 hold some errors as empty replies.
     return reply.final and bool(reply.text or reply.fault)
+
+
+def _digest(model: str) -> str:
+    """The journal lies in the folder that is published, so it holds no path."""
+    return f"xxh3:{xxhash.xxh3_128_hexdigest(json.dumps(model).encode())}"
 
 
 def _key(generator: Generator, request: Request) -> str:

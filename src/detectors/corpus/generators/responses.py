@@ -115,8 +115,6 @@ def _read_completion(body: Any, tokens: int) -> Outcome:
 def _get(value: Any, *path: str | int) -> Any:
     """The item at `path` in parsed JSON, or None."""
     for step in path:
-        try:
-            value = value[step] if isinstance(value, dict | list) else None
-        except (LookupError, TypeError):
-            return None
+        items = dict(enumerate(value)) if isinstance(value, list) else value
+        value = items.get(step) if isinstance(items, dict) else None
     return value

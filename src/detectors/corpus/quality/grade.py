@@ -13,6 +13,7 @@ from detectors.corpus.quality.report import write_report
 from detectors.corpus.quality.sample import draw_sample
 from detectors.corpus.quality.synonyms import require_wordnet
 from detectors.corpus.reading import read_records
+from detectors.corpus.redaction import public_values
 from detectors.errors import InputError
 from detectors.files import require_unused, write_json
 from detectors.settings import require_range
@@ -32,7 +33,7 @@ def grade_corpus(config: QualityConfig, output: Path) -> dict[str, Any]:
     quality = aggregator.of_label("ai")
     if "mixed" in sample.rows:
         quality["mixed"] = aggregator.of_label("mixed")
-    quality |= {"rows": sample.rows, "config": asdict(config)}
+    quality |= {"rows": sample.rows, "config": public_values(asdict(config))}
     write_json(output / "quality.json", quality)
     write_report(output, quality, aggregator, config)
     return quality

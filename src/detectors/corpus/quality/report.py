@@ -13,6 +13,7 @@ from detectors.corpus.quality.aggregate import GROUPINGS, Aggregator
 from detectors.corpus.quality.config import PAIR_METRICS, QualityConfig
 from detectors.corpus.quality.divergence import MIN_VALUES, bin_edges
 from detectors.corpus.quality.similarity import MIN_MAUVE_PAIRS
+from detectors.corpus.redaction import public_values
 from detectors.data.names import AUTHORS
 from detectors.pages.charts import chart, drawable
 from detectors.pages.render import number, write_page
@@ -50,7 +51,8 @@ def write_report(output: Path, quality: Mapping[str, Any], aggregator: Aggregato
         "detectors.corpus.quality",
         "quality.html",
         rows=quality["rows"],
-        config=config,
+        config=quality["config"],
+        models=public_values(config.models()),
         labels=labels,
         names=NAMES,
         groupings=GROUPINGS,
