@@ -6,7 +6,7 @@ import torch
 
 from detectors.batch import Features, Window
 from detectors.detr.pooling import Surroundings
-from detectors.inference.verdicts import disjoint
+from detectors.inference.intervals import disjoint
 from detectors.kernels import FastDropout
 from detectors.model import build_heads
 from detectors.records import Record

@@ -5,10 +5,13 @@ import pytest
 from scipy.special import expit
 from scipy.stats import binom
 
-from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
+from detectors.inference.calibration import Calibration, VerdictConfig
+from detectors.inference.calibration.fit import fit_calibration
+from detectors.inference.calibration.state import text_logit
+from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.findings import Finding
-from detectors.inference.fitting import fit_calibration
-from detectors.inference.verdicts import disjoint, judge
+from detectors.inference.intervals import disjoint, fit_interval_threshold
+from detectors.inference.verdicts import judge
 from detectors.records import Record
 
 
@@ -19,21 +22,21 @@ def finding(*evidence, words=50):
 def fit(human, machine, long=()):
     findings = [finding(value) for value in (*human, *machine)]
     labels = [False] * len(human) + [True] * len(machine)
-    return fit_calibration(VerdictConfig(), [Record("0", "")] * len(labels), labels, findings, long)
+    return fit_calibration(VerdictConfig(), findings, labels, long)
 
 
 @pytest.mark.parametrize(("rate", "needed"), [(0.01, 299), (0.001, 2995)])
 def test_the_bound_says_what_the_data_support(rate, needed):
     config = VerdictConfig(false_positive_rate=rate)
-    assert Threshold.fit(np.arange(needed), config, -np.inf).false_positive_bound <= rate
-    few = Threshold.fit(np.arange(needed - 1), config, -np.inf)
+    assert fit_threshold(np.arange(needed), config, -np.inf).false_positive_bound <= rate
+    few = fit_threshold(np.arange(needed - 1), config, -np.inf)
     assert few.false_positive_bound > rate
     assert few.evidence > needed - 2
 
 
 def test_the_threshold_is_the_lowest_that_a_binomial_test_allows():
     human = np.arange(2000.0)
-    flagged = (human > Threshold.fit(human, VerdictConfig(), -np.inf).evidence).sum()
+    flagged = (human > fit_threshold(human, VerdictConfig(), -np.inf).evidence).sum()
     assert binom.cdf(flagged, 2000, 0.01) <= 0.05 < binom.cdf(flagged + 1, 2000, 0.01)
 
 
@@ -54,14 +57,16 @@ def test_nobody_is_accused_below_even_odds():
 def test_false_alarms_do_not_grow_with_length(windows, draw):
     sample = getattr(np.random.default_rng(0), draw)
     calibration = fit(sample(0, 1, 2000), sample(3, 1, 2000), [finding(*sample(0, 1, 2000))])
-    flagged = [calibration.evidence(document) > calibration.limit() for document in sample(0, 1, (3000, windows))]
+    flagged = [
+        text_logit(calibration, document) > calibration.threshold_for() for document in sample(0, 1, (3000, windows))
+    ]
     assert np.mean(flagged) <= calibration.false_positive_bound
 
 
 def test_a_long_machine_text_is_flagged_though_no_window_stands_out():
     rng = np.random.default_rng(0)
     calibration = fit(rng.normal(0, 1, 2000), rng.normal(3, 1, 2000))
-    assert calibration.evidence(np.full(5000, 3.0)) > calibration.limit()
+    assert text_logit(calibration, np.full(5000, 3.0)) > calibration.threshold_for()
 
 
 def test_rival_guesses_at_a_passage_do_not_widen_it():
@@ -72,8 +77,7 @@ def test_rival_guesses_at_a_passage_do_not_widen_it():
 def test_the_interval_threshold_lies_between_right_and_wrong_candidates():
     candidates = [(0, 10, 0.9), (20, 30, 0.31), (40, 50, 0.26)]
     marked = Finding("0", 50, [(0, 50)], np.zeros(1), {}, candidates)
-    calibration = fit_calibration(VerdictConfig(), [Record("0", "", ((0, 10), (20, 28), (48, 50)))], [True], [marked])
-    assert 0.26 < calibration.interval_threshold <= 0.31
+    assert 0.26 < fit_interval_threshold([Record("0", "", ((0, 10), (20, 28), (48, 50)))], [marked]) <= 0.31
 
 
 @pytest.mark.parametrize(
@@ -94,11 +98,11 @@ def test_a_long_passage_is_found_though_single_human_windows_reach_the_ceiling_t
 
     calibration = fit(human(1000), rng.uniform(2.8, 3, 1000), [finding(*human(2000))])
     documents = human(300, 140)
-    assert np.mean([calibration.evidence(document) > calibration.limit() for document in documents]) <= 0.01
+    assert np.mean([text_logit(calibration, document) > calibration.threshold_for() for document in documents]) <= 0.01
     for first in (0, 60, 132):
         document = documents[0].copy()
         document[first : first + 8] = 2.95
-        assert calibration.evidence(document) > calibration.limit()
+        assert text_logit(calibration, document) > calibration.threshold_for()
         found = Finding("0", 50, [(2 * at, 2 * at + 2) for at in range(140)], document, {}, None)
         prediction = judge(Record("0", "a " * 140), found, calibration, SimpleNamespace(name="main", human_classes=()))
         assert prediction.ai_char_intervals == [(2 * first, 2 * first + 16)]

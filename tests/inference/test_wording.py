@@ -16,10 +16,12 @@ from sklearn.linear_model import LogisticRegression
 
 from detectors import Detector, InputError
 from detectors.cli.main import main
-from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
-from detectors.inference.chance import Bell, Stretches
+from detectors.inference.calibration import Calibration, VerdictConfig
+from detectors.inference.calibration.fit import fit_calibration, with_lengths, with_threshold
+from detectors.inference.calibration.length import GaussianNull, Stretches
+from detectors.inference.calibration.state import margin, text_logit
+from detectors.inference.calibration.threshold import clopper_pearson, fit_threshold
 from detectors.inference.findings import Finding
-from detectors.inference.fitting import fit_calibration, with_threshold
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
 from detectors.records import Record
@@ -73,7 +75,7 @@ def calibration(wording):
     machine = [found(wording, write(rng, True, 150), rng.uniform(2, 3)) for _ in range(600)]
     long = [found(wording, write(rng, False, 100_000), windows(500))]
     labels = [False] * 600 + [True] * 600
-    return fit_calibration(VerdictConfig(), [Record("0", "")] * 1200, labels, [*human, *machine], long)
+    return fit_calibration(VerdictConfig(), [*human, *machine], labels, long)
 
 
 def test_the_odds_are_those_of_scikit_learns_own_features(texts, wording):
@@ -88,7 +90,7 @@ def test_the_odds_are_those_of_scikit_learns_own_features(texts, wording):
     expected = model.decision_function(features.transform(words(ids[at : at + 256]) for at in range(0, 385, 64)))
     distinct = [len(set(features.build_analyzer()(words(ids[at : at + 256])))) for at in range(0, 385, 64)]
     expected *= np.sqrt(np.minimum(distinct, 300) / 300)
-    np.testing.assert_allclose(found(wording, ids, 0).stretches.odds, expected, atol=0.15)  # some hashes collide
+    np.testing.assert_allclose(found(wording, ids, 0).stretches.logits, expected, atol=0.15)  # some hashes collide
 
 
 def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
@@ -126,7 +128,7 @@ def test_wording_alone_accuses_nobody(wording, calibration):
 def test_false_alarms_do_not_grow_with_length(wording, calibration, tokens):
     rng = np.random.default_rng(tokens)
     documents = [found(wording, write(rng, False, tokens), 3).stretches for _ in range(600_000 // tokens)]
-    assert sum(calibration.surplus(stretches).max() > 0 for stretches in documents) <= 1 + 0.01 * len(documents)
+    assert sum(margin(calibration, stretches).max() > 0 for stretches in documents) <= 1 + 0.01 * len(documents)
 
 
 def stretches(odds, language=None):
@@ -134,14 +136,18 @@ def stretches(odds, language=None):
     return Stretches(odds, np.full(len(odds), 9.0), np.zeros((len(odds), 2), int), language)
 
 
+def with_wording(calibration, human):
+    return with_lengths(calibration, [], [Finding("0", 100, [], np.zeros(1), {}, None, (), text) for text in human])
+
+
 def bar(calibration, among):
-    return -calibration.surplus(stretches([0]), among)[0]
+    return -margin(calibration, stretches([0]), among)[0]
 
 
 def test_each_language_is_held_to_its_own_tail():
     rng, languages = np.random.default_rng(0), {"eng": (-5, 2.1), "ru": (0.5, 0.6)}
-    fitted = Calibration().with_wording(
-        [stretches(rng.normal(*bell, 40_000), name) for name, bell in languages.items()]
+    fitted = with_wording(
+        Calibration(), [stretches(rng.normal(*bell, 40_000), name) for name, bell in languages.items()]
     )
     for among in (2, 3000):
         expected = max(norm.isf(0.005 / among, *bell) for bell in languages.values())
@@ -150,18 +156,18 @@ def test_each_language_is_held_to_its_own_tail():
 
 def test_few_stretches_raise_the_bar_and_never_set_or_lower_it():
     low, high = ([stretches(np.random.default_rng(0).normal(centre, 1, 100))] for centre in (-5, 5))
-    fitted = Calibration(wording=[Bell()])
-    assert not Calibration().with_wording(low).wording
+    fitted = Calibration(wording=[GaussianNull()])
+    assert not with_wording(Calibration(), low).wording
     for rate in (0.01, 0.1):
-        assert bar(replace(fitted, config=VerdictConfig(rate)).with_wording(low), 3) == bar(fitted, 3)
-    assert bar(replace(fitted, config=VerdictConfig(0.001)).with_wording([]), 3) > bar(fitted, 3)
-    assert bar(fitted.with_wording(high), 3) > bar(fitted, 3) + 4
+        assert bar(with_wording(replace(fitted, config=VerdictConfig(rate)), low), 3) == bar(fitted, 3)
+    assert bar(with_wording(replace(fitted, config=VerdictConfig(0.001)), []), 3) > bar(fitted, 3)
+    assert bar(with_wording(fitted, high), 3) > bar(fitted, 3) + 4
 
 
 def test_a_refrain_says_little_however_often_it_is_repeated(wording):
     rng = np.random.default_rng(0)
     prose, refrain = write(rng, True, 600), np.resize(np.argsort(-np.bincount(write(rng, True, 9999)))[:8], 600)
-    assert found(wording, refrain, 3).stretches.odds.max() < found(wording, prose, 3).stretches.odds.min() / 2
+    assert found(wording, refrain, 3).stretches.logits.max() < found(wording, prose, 3).stretches.logits.min() / 2
 
 
 @pytest.mark.parametrize("texts", [100, 2000])
@@ -170,11 +176,11 @@ def test_people_flagged_by_wording_count_against_the_bound(texts):
     human = [
         Finding("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)])) for _ in range(texts)
     ]
-    calibration = with_threshold(Calibration(wording=[Bell()]), human, 0.0)
-    flagged = sum(calibration.evidence(one.evidence, one.stretches) > calibration.limit() for one in human)
-    assert flagged == VerdictConfig().allowance(texts)[0]
-    assert calibration.false_positive_bound == Threshold.fit(np.zeros(texts), VerdictConfig(), 0).false_positive_bound
-    assert calibration.limit() < 4
+    calibration = with_threshold(Calibration(wording=[GaussianNull()]), human, 0.0)
+    flagged = sum(text_logit(calibration, one.evidence, one.stretches) > calibration.threshold_for() for one in human)
+    assert flagged == clopper_pearson(texts, VerdictConfig())[0]
+    assert calibration.false_positive_bound == fit_threshold(np.zeros(texts), VerdictConfig(), 0).false_positive_bound
+    assert calibration.threshold_for() < 4
 
 
 @pytest.fixture(scope="module")
@@ -197,12 +203,12 @@ def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
     record = Record("0", " ".join(tiny.sentence(rng, 100 <= at < 135) for at in range(200)))
     own = Detector.load(run)
     expected = own.find([record])[0].stretches
-    assert own.calibration.surplus(expected).max() > 0
+    assert margin(own.calibration, expected).max() > 0
     for name in ("standalone", "checkpoint", "own"):
         detector = Detector.load(tmp_path / name)
         assert detector.calibration.wording
         assert bar(detector.calibration, 50) >= bar(own.calibration, 50) - 1e-6
-        np.testing.assert_allclose(detector.find([record])[0].stretches.odds, expected.odds, atol=1e-5)
+        np.testing.assert_allclose(detector.find([record])[0].stretches.logits, expected.logits, atol=1e-5)
 
 
 def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):

@@ -16,9 +16,11 @@ from detectors.encoder.memory import frozen_bytes, require_room
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
+from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import digests_of, fit_calibration, staleness
+from detectors.inference.fitting import digests_of, staleness
+from detectors.inference.intervals import fit_interval_threshold, likely_helps
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
@@ -130,8 +132,13 @@ class Detector:
 
     def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
         """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
-        machine = self._new_authors(records)
-        self.calibration = fit_calibration(self.calibration.config, records, machine, findings, long)
+        config, authors = self.calibration.config, self._new_authors(records)
+        rows = [row for row, one in enumerate(authors) if one is not None and findings[row].words >= config.min_words]
+        fitted = fit_calibration(config, [findings[row] for row in rows], [bool(authors[row]) for row in rows], long)
+        lowest = fit_interval_threshold(records, findings)
+        self.calibration = replace(
+            fitted, interval_threshold=lowest, marks_likely=likely_helps(records, findings, lowest)
+        )
 
     def new_humans(self, records: Sequence[Record]) -> list[Record]:
         """Those that can bound a false-positive rate."""

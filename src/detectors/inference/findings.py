@@ -7,7 +7,7 @@ import numpy as np
 
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.memory import device_memory
-from detectors.inference.chance import Stretches
+from detectors.inference.calibration.length import Stretches
 from detectors.inference.stitch import stitch
 from detectors.inference.wording import Wording
 from detectors.model import Model

@@ -11,10 +11,13 @@ from tqdm import tqdm
 from detectors.data.names import COLLABORATIONS, HUMAN_LABELS
 from detectors.data.problems import brief
 from detectors.errors import InputError
-from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
+from detectors.inference.calibration import Calibration, VerdictConfig
+from detectors.inference.calibration.fit import with_lengths, with_threshold
+from detectors.inference.calibration.state import text_logit
+from detectors.inference.calibration.threshold import clopper_pearson, fit_threshold
 from detectors.inference.detector import Detector
 from detectors.inference.findings import Finding
-from detectors.inference.fitting import long_documents, staleness, with_lengths, with_threshold
+from detectors.inference.fitting import long_documents, staleness
 from detectors.records import Record
 from detectors.settings import suggest
 
@@ -61,16 +64,16 @@ def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictCon
     before, own = detector.calibration, [finding for _, finding in judged]
     calibration = replace(before, config=config, group_column=column, groups={})
     # Too few texts can show that a threshold is too low, but not that a lower one is safe.
-    enough = config.allowance(len(own))[1] <= config.false_positive_rate
+    enough = clopper_pearson(len(own), config)[1] <= config.false_positive_rate
     calibration = with_lengths(calibration, own, findings[len(human) :], never_lower=not enough)
-    calibration = with_threshold(calibration, own, before.even_odds if enough else before.limit())
+    calibration = with_threshold(calibration, own, before.even_odds if enough else before.threshold_for())
 
     by_group = defaultdict(list)
     for record, finding in judged if column else ():
         if (name := record.fields.get(column or "")) is not None:
-            by_group[str(name)].append(calibration.evidence(finding.evidence, finding.stretches))
+            by_group[str(name)].append(text_logit(calibration, finding.evidence, finding.stretches))
     for name, evidence in sorted(by_group.items()):
-        one = Threshold.fit(np.array(evidence), config, before.even_odds)
+        one = fit_threshold(np.array(evidence), config, before.even_odds)
         if one.false_positive_bound > config.false_positive_rate:
             one.evidence = max(one.evidence, calibration.overall.evidence)
         calibration.groups[name] = one

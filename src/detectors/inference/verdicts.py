@@ -1,7 +1,5 @@
 """From a finding and a calibration to a prediction whose parts agree."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
 from itertools import compress
 
 import numpy as np
@@ -10,8 +8,10 @@ from scipy.ndimage import binary_propagation
 
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
+from detectors.inference.calibration.state import margin, ngram_logits, run_logits, text_logit
 from detectors.inference.findings import Finding
-from detectors.predictions import Candidate, Label, Prediction
+from detectors.inference.intervals import merged, passing
+from detectors.predictions import Label, Prediction
 from detectors.records import Record, Span, within
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
@@ -22,57 +22,32 @@ _INSIDE_WORD = regex.compile(
 
 
 def judge(record: Record, finding: Finding, calibration: Calibration, main: Head) -> Prediction:
-    evidence = calibration.evidence(finding.evidence, finding.stretches)
-    score = calibration.probability(evidence)
+    logit = text_logit(calibration, finding.evidence, finding.stretches)
+    score = calibration.probability(logit)
     heads = dict(finding.probabilities)
     if main.human_classes:
         heads[main.name] = _rescaled(heads[main.name], main, score)
-    limit = calibration.limit(record.fields.get(calibration.group_column or ""))
+    threshold = calibration.threshold_for(record.fields.get(calibration.group_column or ""))
     label: Label
     intervals: list[Span] = []
     if finding.words < calibration.config.min_words:
         label = "uncertain"
-    elif evidence <= limit:
+    elif logit <= threshold:
         label = "human"
     elif finding.candidates is None and _is_partial(heads.get(main.name, {}), main):
         label = "mixed"  # the class says that a part is machine-written, and no head says which
     else:
-        intervals = merged(_whole_words(record.text, *span) for span in _passages(finding, calibration, limit))
+        intervals = merged(_whole_words(record.text, *span) for span in _passages(finding, calibration, threshold))
         covered = sum(len(record.text[start:end].strip()) for start, end in intervals)
         label = "ai" if covered >= _WHOLE * len(record.text.strip()) else "mixed"
     return Prediction(finding.id, score, label, intervals, heads, finding.candidates or [])
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """The union of intervals, sorted and disjoint."""
-    union: list[Span] = []
-    for start, end in sorted(spans):
-        if union and start <= union[-1][1]:
-            union[-1] = (union[-1][0], max(end, union[-1][1]))
-        else:
-            union.append((start, end))
-    return union
-
-
-def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
-    """The candidates that overlap no better one that is kept. The others are rival guesses at the same passage."""
-    kept: list[Candidate] = []
-    for candidate in ranked:
-        place = bisect_left(kept, candidate)
-        neighbours = kept[max(place - 1, 0) : place + 1]
-        if all(end <= candidate[0] or candidate[1] <= start for start, end, _ in neighbours):
-            kept.insert(place, candidate)
-    return kept
-
-
-def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
-    """The best candidate, and the others that overlap no better one and reach the threshold."""
-    return [(start, end) for start, end, score in disjoint(ranked) if score >= min(threshold, ranked[0][2])]
-
-
-def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
+def _passages(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
-    zones = merged([*_flagged_zones(finding, calibration, limit), *_flagged_stretches(finding, calibration, limit)])
+    zones = merged(
+        [*_flagged_zones(finding, calibration, threshold), *_flagged_stretches(finding, calibration, threshold)]
+    )
     if not finding.candidates:
         return zones
     starts, ends = np.array(zones).T
@@ -83,26 +58,26 @@ def _passages(finding: Finding, calibration: Calibration, limit: float) -> list[
     return merged([*sure, *(within(finding.likely, zones) if calibration.marks_likely else ())]) or zones
 
 
-def _flagged_zones(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
-    evidence = finding.evidence
-    if calibration.evidence(evidence) <= limit:
+def _flagged_zones(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
+    logits = finding.evidence
+    if text_logit(calibration, logits) <= threshold:
         return []
     # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
-    whole = evidence.mean() > limit
-    strength, bar = (evidence, calibration.even_odds) if whole else (calibration.passages(evidence), limit)
+    whole = logits.mean() > threshold
+    strength, bar = (logits, calibration.even_odds) if whole else (run_logits(calibration, logits), threshold)
     # A run's mean can carry a window that is human on its own.
-    strong = (strength >= min(bar, strength.max())) & (evidence >= min(calibration.even_odds, evidence.max()))
+    strong = (strength >= min(bar, strength.max())) & (logits >= min(calibration.even_odds, logits.max()))
     # A passage goes on through the neighbouring windows that would be flagged on their own.
-    flagged = binary_propagation(strong, mask=strong | (evidence > limit))
+    flagged = binary_propagation(strong, mask=strong | (logits > threshold))
     return list(compress(finding.zones, flagged))
 
 
-def _flagged_stretches(finding: Finding, calibration: Calibration, limit: float) -> list[Span]:
-    strong = calibration.worded(finding.stretches) > limit
+def _flagged_stretches(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
+    strong = ngram_logits(calibration, finding.stretches) > threshold
     if finding.stretches is None or not strong.any():
         return []
-    # Likewise through the neighbours whose wording would stand out on its own.
-    flagged = binary_propagation(strong, mask=calibration.surplus(finding.stretches, among=1) > 0)
+    # Likewise through the neighbours whose n-grams would stand out on its own.
+    flagged = binary_propagation(strong, mask=margin(calibration, finding.stretches, tests=1) > 0)
     return [(start, end) for start, end in finding.stretches.cores[flagged].tolist() if start < end]
 
 

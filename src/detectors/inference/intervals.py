@@ -1,0 +1,68 @@
+"""Choosing which of a text's candidate intervals to mark."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from detectors.inference.findings import Finding
+from detectors.predictions import Candidate
+from detectors.records import Record, Span, within
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """The union of intervals, sorted and disjoint."""
+    union: list[Span] = []
+    for start, end in sorted(spans):
+        if union and start <= union[-1][1]:
+            union[-1] = (union[-1][0], max(end, union[-1][1]))
+        else:
+            union.append((start, end))
+    return union
+
+
+def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
+    """The candidates that overlap no better one that is kept. The others are rival guesses at the same passage."""
+    kept: list[Candidate] = []
+    for candidate in ranked:
+        place = bisect_left(kept, candidate)
+        neighbours = kept[max(place - 1, 0) : place + 1]
+        if all(end <= candidate[0] or candidate[1] <= start for start, end, _ in neighbours):
+            kept.insert(place, candidate)
+    return kept
+
+
+def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
+    """The best candidate, and the others that overlap no better one and reach the threshold."""
+    return [(start, end) for start, end, score in disjoint(ranked) if score >= min(threshold, ranked[0][2])]
+
+
+def fit_interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) -> float:
+    """The candidate score that mislabels the fewest characters of the texts that hold machine writing."""
+    # A text's best candidate is marked at any threshold.
+    optional = [
+        (score, _gain([(start, end)], record.spans))
+        for record, finding in zip(records, findings, strict=True)
+        if record.spans and finding.candidates
+        for start, end, score in disjoint(finding.candidates)
+        if score < finding.candidates[0][2]
+    ]
+    scores, gains = np.array(optional).reshape(-1, 2).T
+    # Of thresholds that do equally well, the one nearest 0.5 is likeliest to hold on other texts.
+    thresholds = sorted((step / 40 for step in range(1, 40)), key=lambda value: abs(value - 0.5))
+    return max(thresholds, key=lambda threshold: gains[scores >= threshold].sum())
+
+
+def likely_helps(records: Sequence[Record], findings: Sequence[Finding], threshold: float) -> bool:
+    """Whether the likely stretches, added to the candidates that pass, mislabel no more characters than they mend."""
+    gain = 0
+    for record, finding in zip(records, findings, strict=True):
+        if record.spans and finding.candidates:
+            sure = passing(finding.candidates, threshold)
+            gain += _gain(merged([*sure, *finding.likely]), record.spans) - _gain(sure, record.spans)
+    return gain >= 0
+
+
+def _gain(marked: Sequence[Span], truth: Sequence[Span]) -> int:
+    """The characters that marking gets right, less those that it gets wrong."""
+    return 2 * sum(end - start for start, end in within(marked, truth)) - sum(end - start for start, end in marked)
