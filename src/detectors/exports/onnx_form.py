@@ -103,7 +103,7 @@ def write(detector: Detector, folder: Path) -> float:
         options: dict[str, Any] = {"input_names": _INPUTS, "output_names": names, "dynamic_shapes": (axes, axes)}
         torch.onnx.export(graph, example, folder / GRAPH, verbose=False, **options)
     portable_tokenizer(source).save_pretrained(folder)
-    manifest, threshold = describe_bundled(detector), calibration.probability(calibration.limit())
+    manifest, threshold = describe_bundled(detector), calibration.probability(calibration.threshold_for())
     settings = {"window": source.config.window, "threshold": threshold, "main": detector.main, "heads": manifest.heads}
     write_json(folder / "settings.json", settings | {"calibration": asdict(calibration)})
     usage = _USAGE.format(window=source.config.window, threshold=threshold)

@@ -76,7 +76,7 @@ def write(detector: Detector, folder: Path) -> float:
     # The calibrated log-odds are linear in the last layer's input.
     weight = calibration.slope * (signs @ last.weight.detach())[None]
     bias = calibration.slope * float(signs @ last.bias.detach()) + calibration.intercept
-    threshold = calibration.probability(calibration.limit())
+    threshold = calibration.probability(calibration.threshold_for())
 
     tokenizer, config = portable_tokenizer(source), copy.deepcopy(source.architecture)
     causal = config.model_type in _CAUSAL

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from detectors.batch import Window
 from detectors.errors import InputError
-from detectors.inference.chance import Stretches
+from detectors.inference.calibration.length import Stretches
 from detectors.records import Record, Span
 from detectors.text.windows import Tokenized
 
