@@ -78,7 +78,11 @@ def calibration(wording):
     return fit_calibration(VerdictConfig(), [*human, *machine], labels, long)
 
 
-def test_the_odds_are_those_of_scikit_learns_own_features(texts, wording):
+def test_the_odds_are_those_of_scikit_learns_own_features(texts):
+    # Scikit-learn hashes nothing. Of the 930 features of 30 tokens, only some 930² / 2¹⁹ = 2 pairs share a hash.
+    texts = [replace(text, ids=text.ids * 30 // VOCABULARY) for text in texts]
+    wording = fit(texts)
+
     def words(ids):
         return " ".join(f"t{token}" for token in ids)
 
@@ -86,11 +90,11 @@ def test_the_odds_are_those_of_scikit_learns_own_features(texts, wording):
     table = features.fit_transform(words(text.ids) for text in texts)
     model = LogisticRegression(C=10, tol=1e-8).fit(table, [text.record.fields["label"] == "ai" for text in texts])
     rng = np.random.default_rng(2)
-    ids = np.concatenate([write(rng, False, 320), write(rng, True, 320)])
+    ids = np.concatenate([write(rng, False, 320), write(rng, True, 320)]) * 30 // VOCABULARY
     expected = model.decision_function(features.transform(words(ids[at : at + 256]) for at in range(0, 385, 64)))
     distinct = [len(set(features.build_analyzer()(words(ids[at : at + 256])))) for at in range(0, 385, 64)]
     expected *= np.sqrt(np.minimum(distinct, 300) / 300)
-    np.testing.assert_allclose(found(wording, ids, 0).stretches.logits, expected, atol=0.15)  # some hashes collide
+    np.testing.assert_allclose(found(wording, ids, 0).stretches.logits, expected, atol=0.1)
 
 
 def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
@@ -145,13 +149,11 @@ def bar(calibration, among):
 
 
 def test_each_language_is_held_to_its_own_tail():
-    rng, languages = np.random.default_rng(0), {"eng": (-5, 2.1), "ru": (0.5, 0.6)}
-    fitted = with_wording(
-        Calibration(), [stretches(rng.normal(*bell, 40_000), name) for name, bell in languages.items()]
-    )
+    languages, evenly = {"eng": (-5, 2.1), "ru": (0.5, 0.6)}, (np.arange(40_000) + 0.5) / 40_000  # no sampling error
+    fitted = with_wording(Calibration(), [stretches(norm.ppf(evenly, *bell), name) for name, bell in languages.items()])
     for among in (2, 3000):
         expected = max(norm.isf(0.005 / among, *bell) for bell in languages.values())
-        assert bar(fitted, among) == pytest.approx(expected, abs=0.2)
+        assert bar(fitted, among) == pytest.approx(expected, abs=0.01)
 
 
 def test_few_stretches_raise_the_bar_and_never_set_or_lower_it():
