@@ -39,5 +39,5 @@ def within(spans: Sequence[Span], bounds: Sequence[Span]) -> list[Span]:
 
 
 def text_digest(text: str) -> int:
-    """A 64-bit identity of a text that ignores letter case and spacing."""
+    """A 64-bit hash that ignores letter case and spacing. Seeds and stored files depend on it."""
     return xxhash.xxh3_64_intdigest(" ".join(text.casefold().split()).encode(errors="replace"))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from detectors.data.similarity import near_duplicates
-from detectors.records import Record, text_digest
+from detectors.records import Record
+from detectors.text.identity import identity
 
 Kind = Literal["exact", "near", "topic"]
 
@@ -40,7 +41,7 @@ def find_leaks(splits: Mapping[str, Sequence[Record]], near: bool = True, topics
         return []
     by_text: dict[int, int] = {}
     for index, (_, record) in enumerate(rows):
-        note("exact", by_text.setdefault(text_digest(record.text), index), index)
+        note("exact", by_text.setdefault(identity(record.text), index), index)
     if near:
         for earlier, index, similarity in near_duplicates([record.text for _, record in rows]):
             note("near", earlier, index, similarity)
@@ -62,7 +63,7 @@ def find_conflicts(records: Sequence[Record]) -> list[tuple[Record, Record]]:
     conflicts = []
     for record in records:
         if (label := record.fields.get("label")) is not None:
-            other = first.setdefault(text_digest(record.text), record)
+            other = first.setdefault(identity(record.text), record)
             if other.fields["label"] != label:
                 conflicts.append((other, record))
     return conflicts

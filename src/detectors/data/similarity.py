@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from detectors.text.cleaning import undisguised
+
 NEAR = 0.7
 """Texts are near-duplicates if this share of their word trigrams is common to both (Jaccard, estimated)."""
 
@@ -18,8 +20,9 @@ _PAIRS_AT_ONCE = 50_000
 
 
 def near_duplicates(texts: Sequence[str]) -> list[tuple[int, int, float]]:
-    """Pairs of positions, the earlier first, and their similarity. Case, spacing and punctuation do not count.
+    """Pairs of positions, the earlier first, and their similarity.
 
+    Case, spacing, punctuation and disguises do not count.
     A thousand copies give pairs enough to connect them, not all half million; they favour the earliest copy.
     """
     signatures, positions = _signatures(texts)
@@ -46,7 +49,7 @@ def _signatures(texts: Sequence[str]) -> tuple[NDArray[np.uint16], list[int]]:
     multipliers = _scramble(np.arange(1, _HASHES + 1, dtype=np.uint32)) | np.uint32(1)
     with tqdm(desc="Comparing texts", total=len(texts), unit=" rows", delay=2, leave=False) as bar:
         for start, stop in _chunks(texts):
-            trigrams, owners = _trigrams(texts[start:stop])
+            trigrams, owners = _trigrams([undisguised(text) for text in texts[start:stop]])
             firsts = np.flatnonzero(np.diff(owners, prepend=-1))
             rows = signatures[len(positions) : len(positions) + len(firsts)]
             for column, multiplier in enumerate(multipliers):

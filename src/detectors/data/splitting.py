@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
-import numpy as np
-
+from detectors.data.clusters import clusters_of
 from detectors.data.names import spell
 from detectors.data.selection import shuffle_key
-from detectors.data.similarity import near_duplicates
 from detectors.errors import InputError
-from detectors.records import Record, text_digest
+from detectors.records import Record
 
 
 def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) -> dict[str, list[Record]]:
@@ -22,7 +20,10 @@ def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) ->
     shares = {split: share for split, share in shares.items() if share}
     keys = [shuffle_key(record.text, seed) for record in records]
     order = sorted(range(len(records)), key=keys.__getitem__)
-    groups = [[order[position] for position in group] for group in _related([records[index] for index in order])]
+    members: dict[int, list[int]] = {}
+    for index, cluster in zip(order, clusters_of([records[index] for index in order]).tolist(), strict=True):
+        members.setdefault(cluster, []).append(index)
+    groups = list(members.values())
     if len(groups) < len(shares):
         raise InputError(
             f"{len(records)} rows ({records[0].origin} and on) cannot be divided into {', '.join(shares)}: rows that "
@@ -39,24 +40,6 @@ def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) ->
     placed = _place([Counter(strata[index] for index in group) for group in groups], shares)
     split_of = {index: split for group, split in zip(groups, placed, strict=True) for index in group}
     return {split: [row for index, row in enumerate(records) if split_of[index] == split] for split in shares}
-
-
-def _related(records: Sequence[Record]) -> list[list[int]]:
-    """Positions, grouped wherever a topic or a text links them, directly or through other rows."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = [(first, second) for first, second, _ in near_duplicates([record.text for record in records])]
-    earliest: dict[Hashable, int] = {}
-    for index, record in enumerate(records):
-        links.append((earliest.setdefault(text_digest(record.text), index), index))
-        if topic := record.fields.get("topic_id"):
-            links.append((earliest.setdefault(topic, index), index))
-    graph = coo_array((np.ones(len(links), bool), tuple(np.array(links).T)), shape=(len(records), len(records)))
-    groups: dict[int, list[int]] = {}
-    for index, component in enumerate(connected_components(graph, directed=False)[1].tolist()):
-        groups.setdefault(component, []).append(index)
-    return list(groups.values())
 
 
 def _place(groups: Sequence[Mapping[Hashable, int]], shares: Mapping[str, float]) -> list[str]:

@@ -10,7 +10,8 @@ from detectors.data.dataset import Dataset, load_dataset
 from detectors.data.names import split_named
 from detectors.errors import InputError
 from detectors.evaluation.config import EvaluateConfig
-from detectors.records import Record, text_digest
+from detectors.records import Record
+from detectors.text.identity import is_among
 
 
 @dataclass(frozen=True)
@@ -51,5 +52,4 @@ def load_fair_rows(config: EvaluateConfig, trained_on: Mapping[str, np.ndarray])
 
 
 def _found(records: Sequence[Record], trained_on: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    digests = np.array([text_digest(record.text) for record in records] if trained_on else [], dtype=np.uint64)
-    return {name: np.isin(digests, own) for name, own in trained_on.items()}
+    return {name: is_among(records, digests) for name, digests in trained_on.items()}

@@ -19,7 +19,7 @@ from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import digests_of, staleness
+from detectors.inference.fitting import staleness
 from detectors.inference.intervals import fit_interval_threshold, likely_helps
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
@@ -29,6 +29,7 @@ from detectors.precision import Precision, default_device
 from detectors.predictions import Prediction
 from detectors.records import Record
 from detectors.text.batching import scoring_batches
+from detectors.text.identity import is_among
 
 log = logging.getLogger(__name__)
 
@@ -182,7 +183,7 @@ class Detector:
         return windower.window(tokenized, 0, min(windower.capacity, len(tokenized.ids))).extent[1]
 
     def trained_on(self, records: Sequence[Record]) -> list[bool]:
-        return np.isin(digests_of(records), self.seen).tolist()
+        return is_among(records, self.seen).tolist()
 
 
 def in_group(record: Record, group: object, calibration: Calibration) -> Record:

@@ -6,23 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detectors.records import Record, text_digest
+from detectors.records import Record
+from detectors.text.identity import digests_of, is_among
 
 _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000
 
 
-def digests_of(records: Sequence[Record]) -> np.ndarray:
-    return np.array([text_digest(record.text) for record in records], dtype=np.uint64)
-
-
 def staleness(records: Sequence[Record], seen: np.ndarray) -> list[str | None]:
     """Why each record is no evidence of how a model does on new texts, or None if it is."""
-    digests = digests_of(records)
-    first = np.isin(np.arange(len(records)), np.unique(digests, return_index=True)[1])
+    first = np.isin(np.arange(len(records)), np.unique(digests_of(records), return_index=True)[1])
     return [
         "were in the training data" if trained_on else None if is_first else "repeat an earlier one"
-        for trained_on, is_first in zip(np.isin(digests, seen), first, strict=True)
+        for trained_on, is_first in zip(is_among(records, seen), first, strict=True)
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import regex
 
 from detectors.text.lookalikes import restore_letters
-from detectors.text.plain import PLAIN
+from detectors.text.plain import PLAIN, is_plain
 
 _BLANKS = r"\s\u2800\u3164\uffa0"  # the last three draw nothing but are not white space to Unicode
 _INVISIBLE = r"\p{Default_Ignorable_Code_Point}\x00-\x08\x0e-\x1f\x7f"
@@ -56,6 +56,11 @@ def clean(text: str, undisguise: bool = True) -> Cleaned:
     body = spaced.strip()
     start = len(spaced) - len(spaced.lstrip())
     return Cleaned(restore_letters(body), kept.nonzero()[0][start : start + len(body) + 1])
+
+
+def undisguised(text: str) -> str:
+    """As `clean` gives it, but for spacing. Comparing texts needs no offsets, and most texts need no change."""
+    return text if is_plain(text) else clean(text).text
 
 
 def _regular(match: regex.Match[str]) -> str:

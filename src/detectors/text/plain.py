@@ -14,7 +14,7 @@ _CHARACTERS = "".join(map(chr, range(ord("№") + 2)))
 
 
 def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), dtype=np.uint32)
 
 
 def _table(members: str) -> np.ndarray:
