@@ -14,10 +14,11 @@ from detectors.data.dataset import Dataset, load_dataset
 from detectors.errors import InputError
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.fitting import digests_of, long_documents
+from detectors.inference.fitting import long_documents
 from detectors.inference.recalibration import find_with_progress
 from detectors.inference.wording import Wording
 from detectors.settings import strict
+from detectors.text.identity import digests_of
 
 log = logging.getLogger(__name__)
 

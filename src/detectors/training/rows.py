@@ -15,11 +15,12 @@ from detectors.data.dataset import Dataset, load_dataset
 from detectors.data.locate import Location, locate
 from detectors.data.names import SPLITS
 from detectors.errors import InputError
-from detectors.records import Record, text_digest
+from detectors.records import Record
+from detectors.text.identity import digests_of
 from detectors.training.lazy import Lazy
 from detectors.training.shelves import Shelves, logic
 
-_LOGIC = ("data/*.py", "training/rows.py")
+_LOGIC = ("data/*.py", "text/*.py", "training/rows.py")
 # A date or a decimal from Parquet becomes the string by which heads and filters know it anyway.
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str)
 _DECODER = json.JSONDecoder()
@@ -48,7 +49,7 @@ def stored_dataset(config: DataConfig, languages: Sequence[str], shelves: Shelve
 
 def training_digests(dataset: Dataset[Sequence[Record]], shelves: Shelves) -> np.ndarray:
     def digests() -> list[bytes]:
-        return [np.fromiter((text_digest(record.text) for record in dataset.splits["train"]), np.uint64).tobytes()]
+        return [digests_of(dataset.splits["train"]).tobytes()]
 
     return np.frombuffer(shelves.get("seen", (dataset.fingerprint, logic(*_LOGIC)), digests)[0], np.uint64)
 
