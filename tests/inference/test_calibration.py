@@ -20,23 +20,22 @@ def finding(*evidence, words=50):
 
 
 def fit(human, machine, long=()):
-    findings = [finding(value) for value in (*human, *machine)]
-    labels = [False] * len(human) + [True] * len(machine)
-    return fit_calibration(VerdictConfig(), findings, labels, long)
+    human, machine = ([finding(value) for value in values] for values in (human, machine))
+    return fit_calibration(VerdictConfig(), human, np.arange(len(human)), machine, long)
 
 
 @pytest.mark.parametrize(("rate", "needed"), [(0.01, 299), (0.001, 2995)])
 def test_the_bound_says_what_the_data_support(rate, needed):
     config = VerdictConfig(false_positive_rate=rate)
-    assert fit_threshold(np.arange(needed), config, -np.inf).false_positive_bound <= rate
-    few = fit_threshold(np.arange(needed - 1), config, -np.inf)
+    assert fit_threshold(np.arange(needed), np.arange(needed), config, -np.inf).false_positive_bound <= rate
+    few = fit_threshold(np.arange(needed - 1), np.arange(needed - 1), config, -np.inf)
     assert few.false_positive_bound > rate
     assert few.evidence > needed - 2
 
 
 def test_the_threshold_is_the_lowest_that_a_binomial_test_allows():
     human = np.arange(2000.0)
-    flagged = (human > fit_threshold(human, VerdictConfig(), -np.inf).evidence).sum()
+    flagged = (human > fit_threshold(human, np.arange(2000), VerdictConfig(), -np.inf).evidence).sum()
     assert binom.cdf(flagged, 2000, 0.01) <= 0.05 < binom.cdf(flagged + 1, 2000, 0.01)
 
 

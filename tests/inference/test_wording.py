@@ -20,7 +20,7 @@ from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.calibration.fit import fit_calibration, with_lengths, with_threshold
 from detectors.inference.calibration.length import GaussianNull, Stretches
 from detectors.inference.calibration.state import margin, text_logit
-from detectors.inference.calibration.threshold import clopper_pearson, fit_threshold
+from detectors.inference.calibration.threshold import clopper_pearson
 from detectors.inference.findings import Finding
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
@@ -74,8 +74,7 @@ def calibration(wording):
     human = [found(wording, write(rng, False, 150), min(windows(1)[0], 2.5)) for _ in range(600)]
     machine = [found(wording, write(rng, True, 150), rng.uniform(2, 3)) for _ in range(600)]
     long = [found(wording, write(rng, False, 100_000), windows(500))]
-    labels = [False] * 600 + [True] * 600
-    return fit_calibration(VerdictConfig(), [*human, *machine], labels, long)
+    return fit_calibration(VerdictConfig(), human, np.arange(600), machine, long)
 
 
 def test_the_odds_are_those_of_scikit_learns_own_features(texts):
@@ -156,14 +155,8 @@ def test_each_language_is_held_to_its_own_tail():
         assert bar(fitted, among) == pytest.approx(expected, abs=0.01)
 
 
-def test_few_stretches_raise_the_bar_and_never_set_or_lower_it():
-    low, high = ([stretches(np.random.default_rng(0).normal(centre, 1, 100))] for centre in (-5, 5))
-    fitted = Calibration(wording=[GaussianNull()])
-    assert not with_wording(Calibration(), low).wording
-    for rate in (0.01, 0.1):
-        assert bar(with_wording(replace(fitted, config=VerdictConfig(rate)), low), 3) == bar(fitted, 3)
-    assert bar(with_wording(replace(fitted, config=VerdictConfig(0.001)), []), 3) > bar(fitted, 3)
-    assert bar(with_wording(fitted, high), 3) > bar(fitted, 3) + 4
+def test_few_stretches_set_no_bar():
+    assert not with_wording(Calibration(), [stretches(np.random.default_rng(0).normal(-5, 1, 100))]).wording
 
 
 def test_a_refrain_says_little_however_often_it_is_repeated(wording):
@@ -178,10 +171,9 @@ def test_people_flagged_by_wording_count_against_the_bound(texts):
     human = [
         Finding("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)])) for _ in range(texts)
     ]
-    calibration = with_threshold(Calibration(wording=[GaussianNull()]), human, 0.0)
+    calibration = with_threshold(Calibration(wording=[GaussianNull()]), human, np.arange(texts), 0.0)
     flagged = sum(text_logit(calibration, one.evidence, one.stretches) > calibration.threshold_for() for one in human)
-    assert flagged == clopper_pearson(texts, VerdictConfig())[0]
-    assert calibration.false_positive_bound == fit_threshold(np.zeros(texts), VerdictConfig(), 0).false_positive_bound
+    assert (flagged, calibration.false_positive_bound) == clopper_pearson(texts, VerdictConfig())
     assert calibration.threshold_for() < 4
 
 
@@ -206,6 +198,7 @@ def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
     own = Detector.load(run)
     expected = own.find([record])[0].stretches
     assert margin(own.calibration, expected).max() > 0
+    assert Detector.load(tmp_path / "own").predict(record.text)[0].score == own.predict(record.text)[0].score
     for name in ("standalone", "checkpoint", "own"):
         detector = Detector.load(tmp_path / name)
         assert detector.calibration.wording

@@ -69,6 +69,43 @@ def test_only_new_human_texts_count_and_a_few_do_not_lower_the_threshold(calibra
     assert after.threshold >= Detector.load(classify_run).calibration.threshold
 
 
+def related_rows():
+    """Thirty independent texts, each with a disguised copy, an edited one, and another text on its topic."""
+    rng, rows = random.Random(0), []
+    for topic in range(30):
+        text, other = (tiny.sentence(rng, False, 40) for _ in range(2))
+        rows += [{"text": one, "topic_id": str(topic)} for one in (text, other)]
+        rows += [{"text": "\u200b".join(text)}, {"text": f"{text} {tiny.sentence(rng, False, 25)}"}]
+    return [row | {"label": "human"} for row in rows]
+
+
+@pytest.mark.parametrize(("options", "trials"), [([], 30), (["data.columns.topic_id=null"], 60)])
+def test_related_texts_are_one_trial(calibrate, capsys, options, trials):
+    after = calibrate(related_rows(), *options).calibration
+    assert (after.overall.human_texts, after.overall.clusters) == (90, trials)
+    assert after.false_positive_bound == pytest.approx(1 - 0.05 ** (1 / trials))
+    assert f"90 texts in {trials} clusters" in capsys.readouterr().out
+
+
+def test_a_run_counts_them_likewise(train, corpus, read_json, tmp_path):
+    machine = [row for row in read_json(corpus / "classify/valid.jsonl") if row["label"] == "ai"]
+    valid = [row | {"id": f"valid-{number}"} for number, row in enumerate([*machine, *related_rows()])]
+    tiny.write_rows(tmp_path / "valid.jsonl", valid)
+    tiny.write_rows(tmp_path / "train.jsonl", read_json(corpus / "classify/train.jsonl"))
+    run = train(f"data.path={tmp_path}", "phases=frozen", "epochs=1", task="classify")
+    assert Detector.load(run).calibration.false_positive_bound == pytest.approx(1 - 0.05 ** (1 / 30))
+
+
+def test_a_long_text_keeps_its_score(calibrate, classify_run):
+    rng = random.Random(0)
+    texts = [" ".join(tiny.sentence(rng, at < machine) for at in range(80)) for machine in (0, 5, 20)]
+    before, after = Detector.load(classify_run), calibrate(human_rows(100, 0, "formal"))
+    assert after.calibration.threshold > before.calibration.threshold
+    assert [(one.score, one.heads) for one in after.predict(texts)] == [
+        (one.score, one.heads) for one in before.predict(texts)
+    ]
+
+
 @pytest.mark.parametrize(
     ("fields", "options", "message"),
     [

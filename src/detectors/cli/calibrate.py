@@ -56,6 +56,7 @@ def main(argv: list[str]) -> int:
         short = f", too few for {config.false_positive_rate * 100:g}%" * (
             one.false_positive_bound > config.false_positive_rate
         )
-        print(f"  {name}: above {calibration.probability(one.evidence):.4f}, from {one.human_texts:,} texts{short}")
+        texts = f"{one.human_texts:,} texts" + f" in {one.clusters:,} clusters" * (one.clusters != one.human_texts)
+        print(f"  {name}: above {calibration.probability(one.evidence):.4f}, from {texts}{short}")
     print(f"{error_rate(calibration)}\nExport: {output}")
     return 0

@@ -5,19 +5,19 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from detectors.data.names import spell
-from detectors.data.similarity import near_duplicates
+from detectors.data.similarity import RELATED, near_duplicates
 from detectors.records import Record
 from detectors.text.identity import identity
 
 
-def clusters_of(records: Sequence[Record]) -> np.ndarray:
+def clusters_of(records: Sequence[Record], similarity: float = RELATED) -> np.ndarray:
     """A number from 0 for each row, shared wherever a topic, a copy or a near-duplicate links rows, even in a chain."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     if not records:
         return np.empty(0, np.int32)
-    links = [(first, second) for first, second, _ in near_duplicates([record.text for record in records])]
+    links = [(first, second) for first, second, _ in near_duplicates([record.text for record in records], similarity)]
     earliest: dict[Hashable, int] = {}
     for index, record in enumerate(records):
         links.append((earliest.setdefault(identity(record.text), index), index))

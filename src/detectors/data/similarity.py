@@ -12,15 +12,16 @@ from detectors.text.cleaning import undisguised
 
 NEAR = 0.7
 """Texts are near-duplicates if this share of their word trigrams is common to both (Jaccard, estimated)."""
+RELATED = 0.25
+"""From this share on, texts are not independent. Typos leave a copy about half; unrelated prose has next to none."""
 
 _HASHES = 128
-_BAND = 4
 _CHUNK_CHARACTERS = 400_000
 _PAIRS_AT_ONCE = 50_000
 
 
-def near_duplicates(texts: Sequence[str]) -> list[tuple[int, int, float]]:
-    """Pairs of positions, the earlier first, and their similarity.
+def near_duplicates(texts: Sequence[str], least: float = NEAR) -> list[tuple[int, int, float]]:
+    """Pairs of positions, the earlier first, and their similarity, which is at least `least`.
 
     Case, spacing, punctuation and disguises do not count.
     A thousand copies give pairs enough to connect them, not all half million; they favour the earliest copy.
@@ -28,8 +29,9 @@ def near_duplicates(texts: Sequence[str]) -> list[tuple[int, int, float]]:
     signatures, positions = _signatures(texts)
     count = len(positions)
     found: dict[int, float] = {}
-    for band in range(0, _HASHES, _BAND):
-        keys = np.ascontiguousarray(signatures[:, band : band + _BAND]).view(np.uint64).ravel()
+    width, key = (4, np.uint64) if least >= NEAR else (2, np.uint32)  # either misses under 2% of the pairs at its limit
+    for band in range(0, _HASHES, width):
+        keys = np.ascontiguousarray(signatures[:, band : band + width]).view(key).ravel()
         order = np.argsort(keys, kind="stable")
         ordered = keys[order]
         repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
@@ -38,7 +40,7 @@ def near_duplicates(texts: Sequence[str]) -> list[tuple[int, int, float]]:
         for start in range(0, len(codes), _PAIRS_AT_ONCE):
             some = codes[start : start + _PAIRS_AT_ONCE]
             shares = (signatures[some // count] == signatures[some % count]).mean(axis=1)
-            found.update(zip(some[shares >= NEAR].tolist(), shares[shares >= NEAR].tolist(), strict=True))
+            found.update(zip(some[shares >= least].tolist(), shares[shares >= least].tolist(), strict=True))
     return [(positions[code // count], positions[code % count], found[code]) for code in sorted(found)]
 
 

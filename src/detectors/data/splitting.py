@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from detectors.data.clusters import clusters_of
 from detectors.data.names import spell
 from detectors.data.selection import shuffle_key
+from detectors.data.similarity import NEAR
 from detectors.errors import InputError
 from detectors.records import Record
 
@@ -21,7 +22,7 @@ def divide(records: Sequence[Record], shares: Mapping[str, float], seed: int) ->
     keys = [shuffle_key(record.text, seed) for record in records]
     order = sorted(range(len(records)), key=keys.__getitem__)
     members: dict[int, list[int]] = {}
-    for index, cluster in zip(order, clusters_of([records[index] for index in order]).tolist(), strict=True):
+    for index, cluster in zip(order, clusters_of([records[index] for index in order], NEAR).tolist(), strict=True):
         members.setdefault(cluster, []).append(index)
     groups = list(members.values())
     if len(groups) < len(shares):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
+from detectors.data.clusters import clusters_of
 from detectors.data.config import MAX_CHARACTERS
 from detectors.data.names import language
 from detectors.encoder.memory import frozen_bytes, require_room
@@ -19,7 +20,7 @@ from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import staleness
+from detectors.inference.fitting import checked_clusters, staleness
 from detectors.inference.intervals import fit_interval_threshold, likely_helps
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
@@ -134,8 +135,12 @@ class Detector:
     def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
         """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
         config, authors = self.calibration.config, self._new_authors(records)
-        rows = [row for row, one in enumerate(authors) if one is not None and findings[row].words >= config.min_words]
-        fitted = fit_calibration(config, [findings[row] for row in rows], [bool(authors[row]) for row in rows], long)
+        judged = [row for row, finding in enumerate(findings) if finding.words >= config.min_words]
+        human, machine = ([row for row in judged if authors[row] == author] for author in (False, True))
+        clusters = clusters_of([records[row] for row in human])
+        fitted = fit_calibration(
+            config, [findings[row] for row in human], clusters, [findings[row] for row in machine], long
+        )
         lowest = fit_interval_threshold(records, findings)
         self.calibration = replace(
             fitted, interval_threshold=lowest, marks_likely=likely_helps(records, findings, lowest)
@@ -143,7 +148,9 @@ class Detector:
 
     def new_humans(self, records: Sequence[Record]) -> list[Record]:
         """Those that can bound a false-positive rate."""
-        return [record for record, machine in zip(records, self._new_authors(records), strict=True) if machine is False]
+        human = [record for record, author in zip(records, self._new_authors(records), strict=True) if author is False]
+        checked_clusters(human, self.calibration.config)  # a run asks before it trains, when the warning helps most
+        return human
 
     def _new_authors(self, records: Sequence[Record]) -> list[bool | None]:
         stale = staleness(records, self.seen)

@@ -1,13 +1,18 @@
 """Choosing the texts that a calibration is fitted to."""
 
+import logging
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from detectors.data.clusters import clusters_of
+from detectors.inference.calibration.threshold import VerdictConfig, clopper_pearson
 from detectors.records import Record
 from detectors.text.identity import digests_of, is_among
+
+log = logging.getLogger(__name__)
 
 _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000
@@ -20,6 +25,19 @@ def staleness(records: Sequence[Record], seen: np.ndarray) -> list[str | None]:
         "were in the training data" if trained_on else None if is_first else "repeat an earlier one"
         for trained_on, is_first in zip(is_among(records, seen), first, strict=True)
     ]
+
+
+def checked_clusters(human: Sequence[Record], config: VerdictConfig) -> np.ndarray:
+    """`clusters_of`, with a warning where they cost most of the trials and leave too few."""
+    clusters = clusters_of(human)
+    trials = len(np.unique(clusters))
+    if 0 < trials <= len(human) / 2 and (bound := clopper_pearson(trials, config)[1]) > config.false_positive_rate:
+        log.warning(
+            f"The {len(human):,} human texts count as {trials:,}, since those that share a topic or are near-duplicates "
+            f"are not independent. That supports a false-positive rate of {bound:.1%}. If the topics are only broad "
+            "subjects, and the texts to be judged are on the same ones, set data.columns.topic_id=null."
+        )
+    return clusters
 
 
 def long_documents(human: Sequence[Record]) -> list[Record]:

@@ -11,13 +11,12 @@ from tqdm import tqdm
 from detectors.data.names import COLLABORATIONS, HUMAN_LABELS
 from detectors.data.problems import brief
 from detectors.errors import InputError
-from detectors.inference.calibration import Calibration, VerdictConfig
-from detectors.inference.calibration.fit import with_lengths, with_threshold
+from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
 from detectors.inference.calibration.state import text_logit
-from detectors.inference.calibration.threshold import clopper_pearson, fit_threshold
+from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.detector import Detector
 from detectors.inference.findings import Finding
-from detectors.inference.fitting import long_documents, staleness
+from detectors.inference.fitting import checked_clusters, staleness
 from detectors.records import Record
 from detectors.settings import suggest
 
@@ -54,30 +53,32 @@ def usable(records: Sequence[Record], seen: np.ndarray, column: str | None) -> l
 
 
 def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictConfig, column: str | None) -> Calibration:
-    """New thresholds, overall and for each value of `column`. Human texts alone cannot refit the score's scale."""
-    findings = find_with_progress(detector, [*human, *long_documents(human)], "calibrating")
-    judged = [pair for pair in zip(human, findings, strict=False) if pair[1].words >= config.min_words]
+    """New thresholds, overall and for each value of `column`. Every text keeps its score."""
+    findings = find_with_progress(detector, human, "calibrating")
+    judged = [pair for pair in zip(human, findings, strict=True) if pair[1].words >= config.min_words]
     if not judged:
         raise InputError(f"None of the {len(human):,} texts has the {config.min_words} words that a verdict needs.")
     if len(judged) < len(human):
         log.warning("%s texts are too short for a verdict, and are left out.", f"{len(human) - len(judged):,}")
-    before, own = detector.calibration, [finding for _, finding in judged]
-    calibration = replace(before, config=config, group_column=column, groups={})
-    # Too few texts can show that a threshold is too low, but not that a lower one is safe.
-    enough = clopper_pearson(len(own), config)[1] <= config.false_positive_rate
-    calibration = with_lengths(calibration, own, findings[len(human) :], never_lower=not enough)
-    calibration = with_threshold(calibration, own, before.even_odds if enough else before.threshold_for())
+    before, kept = detector.calibration, [record for record, _ in judged]
+    logits = np.array([text_logit(before, finding.evidence, finding.stretches) for _, finding in judged])
+    clusters = checked_clusters(kept, config)
 
-    by_group = defaultdict(list)
-    for record, finding in judged if column else ():
-        if (name := record.fields.get(column or "")) is not None:
-            by_group[str(name)].append(text_logit(calibration, finding.evidence, finding.stretches))
-    for name, evidence in sorted(by_group.items()):
-        one = fit_threshold(np.array(evidence), config, before.even_odds)
-        if one.false_positive_bound > config.false_positive_rate:
-            one.evidence = max(one.evidence, calibration.overall.evidence)
-        calibration.groups[name] = one
-    return calibration
+    def refit(rows: np.ndarray, current: float) -> Threshold:
+        new = fit_threshold(logits[rows], clusters[rows], config, before.even_odds)
+        # Too few texts can show that a threshold is too low, but not that a lower one is safe.
+        enough = new.false_positive_bound <= config.false_positive_rate
+        return new if enough else replace(new, evidence=max(new.evidence, current))
+
+    overall = refit(np.arange(len(kept)), before.threshold_for())
+    members = defaultdict(list)
+    for row, record in enumerate(kept):
+        if column and (name := record.fields.get(column)) is not None:
+            members[str(name)].append(row)
+    groups = {name: refit(np.array(rows), overall.evidence) for name, rows in sorted(members.items())}
+    return replace(
+        before, config=config, overall=overall, group_column=column, groups=groups, first_threshold=before.anchor
+    )
 
 
 def find_with_progress(detector: Detector, records: Sequence[Record], label: str) -> list[Finding]:

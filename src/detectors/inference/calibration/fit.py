@@ -5,10 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from detectors.inference.calibration.length import ExponentialTail, GaussianNull, fit_nulls, fit_tail, run_means
+from detectors.inference.calibration.length import GaussianNull, fit_nulls, fit_tail, run_means
 from detectors.inference.calibration.platt import fit_platt
 from detectors.inference.calibration.state import Calibration, margin, text_logit
-from detectors.inference.calibration.threshold import EPSILON, VerdictConfig, clopper_pearson, fit_threshold
+from detectors.inference.calibration.threshold import (
+    EPSILON,
+    VerdictConfig,
+    clopper_pearson,
+    fit_threshold,
+    highest_spared,
+)
 from detectors.inference.findings import Finding
 
 _NGRAM_SHARE = 0.5  # of the false-positive rate goes to the n-gram model, where there is one
@@ -17,48 +23,48 @@ _ENOUGH_STRETCHES = 500
 
 
 def fit_calibration(
-    config: VerdictConfig, findings: Sequence[Finding], machine: Sequence[bool], long: Sequence[Finding] = ()
+    config: VerdictConfig,
+    human: Sequence[Finding],
+    clusters: np.ndarray,
+    machine: Sequence[Finding],
+    long: Sequence[Finding],
 ) -> Calibration:
-    """`machine` says which texts hold machine writing; `long` are the findings of `long_documents`."""
-    human = [finding for finding, label in zip(findings, machine, strict=True) if not label]
+    """`clusters` has a number for each human text; `long` are the findings of their `long_documents`."""
     calibration = with_lengths(Calibration(config), human, long)
     if human:  # the length correction needs a threshold, and the final one needs Platt scaling
-        calibration = with_threshold(calibration, [replace(finding, stretches=None) for finding in human], -np.inf)
-    logits = np.array([text_logit(calibration, finding.evidence) for finding in findings])
-    slope, intercept = fit_platt(logits, np.array(machine, dtype=bool))
+        calibration = with_threshold(calibration, [replace(one, stretches=None) for one in human], clusters, -np.inf)
+    logits = np.array([text_logit(calibration, finding.evidence) for finding in (*human, *machine)])
+    slope, intercept = fit_platt(logits, np.arange(len(logits)) >= len(human))
     calibration = replace(calibration, slope=slope, intercept=intercept)
-    return with_threshold(calibration, human, calibration.even_odds)
+    return with_threshold(calibration, human, clusters, calibration.even_odds)
 
 
-def with_lengths(
-    calibration: Calibration, human: Sequence[Finding], long: Sequence[Finding], never_lower: bool = False
-) -> Calibration:
-    """Refit each null distribution that the texts suffice for. Few can raise a critical value, and never lower it."""
+def with_lengths(calibration: Calibration, human: Sequence[Finding], long: Sequence[Finding]) -> Calibration:
+    """Fit each null distribution that the texts suffice for, to the long documents if they do."""
     read, rate = [text.stretches for text in long if text.stretches], calibration.config.false_positive_rate
-    enough = sum(len(text.logits) for text in read) >= _ENOUGH_STRETCHES
-    nulls = fit_nulls(read, _NGRAM_SHARE * rate) if enough or calibration.wording else []
-    if never_lower or not enough or not nulls:
-        nulls += [replace(null, rate=min(null.rate, _NGRAM_SHARE * rate)) for null in calibration.wording]
+    nulls = fit_nulls(read, _NGRAM_SHARE * rate) if sum(len(text.logits) for text in read) >= _ENOUGH_STRETCHES else []
     tails, rate = {tail.run: tail for tail in calibration.tails}, rate * (1 - _NGRAM_SHARE if nulls else 1)
     for sample in (human, long):
         for run, share in _RUN_SHARES.items():
-            if new := fit_tail([finding.evidence for finding in sample], run, share * rate):
-                old = tails.get(run, new) if never_lower else new
-                tails[run] = ExponentialTail(run, max(old.start, new.start), max(old.scale, new.scale))
+            if tail := fit_tail([finding.evidence for finding in sample], run, share * rate):
+                tails[run] = tail
     single, *longer = tails.values()
     return replace(calibration, tail_start=single.start, tail_scale=single.scale, run_tails=longer, wording=nulls)
 
 
-def with_threshold(calibration: Calibration, human: Sequence[Finding], floor: float) -> Calibration:
+def with_threshold(
+    calibration: Calibration, human: Sequence[Finding], clusters: np.ndarray, floor: float
+) -> Calibration:
     """The n-gram model's critical value first rises until it takes only its share of the allowed false positives."""
     if calibration.wording and human:
-        peaks = sorted((margin(calibration, finding.stretches).max(initial=0.0) for finding in human), reverse=True)
-        if peak := float(peaks[int(_NGRAM_SHARE * clopper_pearson(len(human), calibration.config)[0])]):
+        peaks = np.array([margin(calibration, finding.stretches).max(initial=0.0) for finding in human])
+        allowed, _ = clopper_pearson(len(np.unique(clusters)), calibration.config)
+        if peak := highest_spared(peaks, clusters, int(_NGRAM_SHARE * allowed)):
             nulls = [*calibration.wording, GaussianNull(spread=0.0)]  # the last stands for the floor of 0
             nulls = [replace(null, centre=null.centre + peak + EPSILON) for null in nulls]
             calibration = replace(calibration, wording=nulls)
     clearing = np.array([_clearing_threshold(calibration, finding) for finding in human])
-    return replace(calibration, overall=fit_threshold(clearing, calibration.config, floor))
+    return replace(calibration, overall=fit_threshold(clearing, clusters, calibration.config, floor))
 
 
 def _clearing_threshold(calibration: Calibration, finding: Finding) -> float:

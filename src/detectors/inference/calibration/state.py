@@ -26,6 +26,8 @@ class Calibration:
     """Those of longer runs, which tell a passage even where single windows of both kinds reach the model's ceiling."""
     wording: list[GaussianNull] = field(default_factory=list)
     """The n-gram model's. The highest critical value counts. With none, that model is not used."""
+    first_threshold: float | None = None
+    """The threshold before any refit. Scores are corrected for length against it, so that a refit moves none."""
     interval_threshold: float = 0.5
     marks_likely: bool = False
     """Whether a flagged text's likely intervals are marked beside its candidates."""
@@ -43,6 +45,11 @@ class Calibration:
     def even_odds(self) -> float:
         """The logit at a score of 0.5. Nobody is accused on less."""
         return -self.intercept / self.slope
+
+    @property
+    def anchor(self) -> float:
+        """The logit of a run or stretch that is just at its critical value."""
+        return self.overall.evidence if self.first_threshold is None else self.first_threshold
 
     @property
     def tails(self) -> list[ExponentialTail]:
@@ -67,10 +74,10 @@ def text_logit(calibration: Calibration, windows: np.ndarray, stretches: Stretch
 
 
 def run_logits(calibration: Calibration, windows: np.ndarray) -> np.ndarray:
-    """For each window, the best mean of a run that holds it, lowered so that the critical value meets the threshold."""
+    """For each window, the best mean of a run that holds it, lowered so that the critical value meets the anchor."""
     best = np.full(len(windows), -np.inf)
     for tail in calibration.tails:
-        penalty = max(tail.critical_value(len(windows)) - calibration.overall.evidence, 0.0)
+        penalty = max(tail.critical_value(len(windows)) - calibration.anchor, 0.0)
         means = run_means(windows, tail.run) - penalty
         for place in range(tail.run if len(means) else 0):
             covered = best[place : place + len(means)]
@@ -79,9 +86,9 @@ def run_logits(calibration: Calibration, windows: np.ndarray) -> np.ndarray:
 
 
 def ngram_logits(calibration: Calibration, stretches: Stretches | None) -> np.ndarray:
-    """For each stretch, the threshold plus its margin, or nothing where that is not positive."""
+    """For each stretch, the anchor plus its margin, or nothing where that is not positive."""
     margins = margin(calibration, stretches)
-    return np.where(margins > 0, calibration.overall.evidence + margins / calibration.slope, -np.inf)
+    return np.where(margins > 0, calibration.anchor + margins / calibration.slope, -np.inf)
 
 
 def margin(calibration: Calibration, stretches: Stretches | None, tests: int | None = None) -> np.ndarray:

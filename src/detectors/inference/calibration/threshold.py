@@ -1,4 +1,7 @@
-"""The lowest threshold whose Clopper-Pearson bound on false positives is within the rate that was asked for."""
+"""The lowest threshold whose Clopper-Pearson bound on false positives is within the rate that was asked for.
+
+Texts that share a topic or are near-duplicates may all be flagged together, so a cluster of them is one trial.
+"""
 
 from dataclasses import dataclass
 
@@ -30,6 +33,8 @@ class Threshold:
     human_texts: int = 0
     false_positive_bound: float = 1.0
     """What those texts support. With too few of them it is above the rate that was asked for."""
+    clusters: int | None = None
+    """The independent trials among those texts. Release 0.3.0 did not count them."""
 
 
 def clopper_pearson(trials: int, config: VerdictConfig) -> tuple[int, float]:
@@ -40,9 +45,20 @@ def clopper_pearson(trials: int, config: VerdictConfig) -> tuple[int, float]:
     return allowed, float(bounds[allowed])
 
 
-def fit_threshold(logits: np.ndarray, config: VerdictConfig, floor: float) -> Threshold:
-    """From the logits of human texts. It is never below `floor`."""
-    if not len(logits):
+def highest_spared(logits: np.ndarray, clusters: np.ndarray, allowed: int) -> float:
+    """The highest logit that stays unflagged if `allowed` clusters' worth of the texts may be flagged.
+
+    That share holds both with every cluster weighing the same, and with every text.
+    """
+    _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    order = np.argsort(-logits, kind="stable")
+    by_cluster, by_text = np.cumsum(1 / sizes[members][order]), np.arange(1, len(order) + 1) * len(sizes) / len(order)
+    return float(logits[order[np.sum(np.maximum(by_cluster, by_text) <= allowed + 1e-9)]])
+
+
+def fit_threshold(logits: np.ndarray, clusters: np.ndarray, config: VerdictConfig, floor: float) -> Threshold:
+    """From each human text's logit and cluster. It is never below `floor`."""
+    if not (trials := len(np.unique(clusters))):
         return Threshold(floor)
-    allowed, bound = clopper_pearson(len(logits), config)
-    return Threshold(max(float(np.sort(logits)[::-1][allowed]) + EPSILON, floor), len(logits), bound)
+    allowed, bound = clopper_pearson(trials, config)
+    return Threshold(max(highest_spared(logits, clusters, allowed) + EPSILON, floor), len(logits), bound, trials)
