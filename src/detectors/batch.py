@@ -36,7 +36,7 @@ class Window:
     @property
     def spans(self) -> list[Span] | None:
         """The record's machine-written intervals, clipped to this window."""
-        return None if self.record.spans is None else within(self.record.spans, [self.extent])
+        return None if self.record.spans is None else within([self.extent], self.record.spans)
 
     def to_tokens(self, spans: np.ndarray) -> np.ndarray:
         """The ranges of tokens (N, 2) that character intervals (N, 2) touch."""

@@ -3,12 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import xxhash
 
 Span = tuple[int, int]
 """`[start, end)` in code points of the text exactly as the user gave it."""
+_START, _END = itemgetter(0), itemgetter(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +31,11 @@ class Record:
 
 def within(spans: Sequence[Span], bounds: Sequence[Span]) -> list[Span]:
     """The parts of `spans` that lie in `bounds`, which are sorted and disjoint."""
-    starts, ends = zip(*bounds, strict=True) if bounds else ((), ())
     return [
         (max(start, low), min(end, high))
         for start, end in spans
-        for low, high in bounds[bisect_right(ends, start) : bisect_left(starts, end)]
-        if low < high
+        for low, high in bounds[bisect_right(bounds, start, key=_END) : bisect_left(bounds, end, key=_START)]
+        if low < high and start < end
     ]
 
 

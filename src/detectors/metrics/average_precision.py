@@ -1,6 +1,8 @@
 """Average precision of ranked intervals, at the IoU thresholds 0.50, 0.55 ... 0.95."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +23,20 @@ class Matches(NamedTuple):
 
 
 def match(truth: Sequence[Span], candidates: Sequence[Candidate]) -> Matches:
-    """In order of score, each candidate claims the unclaimed true interval of highest IoU, if that is enough."""
+    """In order of score, each candidate claims the unclaimed true interval of highest IoU, if that is enough.
+
+    `truth` is sorted and disjoint.
+    """
     ranked = sorted(candidates, key=lambda candidate: -candidate[2])
     hits = np.zeros((len(IOU_THRESHOLDS), len(ranked)), dtype=bool)
     # For each true interval, how many thresholds it is claimed at: a claim at one implies claims at all below it.
     claimed = [0] * len(truth)
     for rank, (start, end, _) in enumerate(ranked if truth else ()):
+        # An interval that makes up half of the candidate reaches its middle.
+        middle = bisect_left(truth, (start + end) / 2, key=itemgetter(1))
         near = [
             (iou, index)
-            for index, (low, high) in enumerate(truth)
+            for index, (low, high) in enumerate(truth[middle : middle + 2], middle)
             if low < end
             and start < high
             and (iou := (min(end, high) - max(start, low)) / (max(end, high) - min(start, low))) >= IOU_THRESHOLDS[0]
