@@ -1,3 +1,4 @@
+import time
 import unicodedata
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detectors.text.cleaning import clean
+from detectors.text.identity import identity
 
 ENGLISH = "A peace accord, I hope, is a copy of The Best MAP each year."
 RUSSIAN = "Сор и оса у реки, а с ними ёж. Витамин C, XX век, iPhone с Android, SMSка и PR-отдел."
@@ -64,3 +66,11 @@ def test_every_kept_character_points_at_its_original(text):
         if character in "ab😀中":
             assert text[origin] == character
     assert cleaned.text.count("😀") == text.count("😀")
+
+
+@pytest.mark.parametrize("marks", ["\u0301\u0323", "\u05b1\u05b0", "\u0f73", "\u0301\u200b\u0323"])
+def test_a_stack_of_accents_is_quick(marks):
+    text, started = "a" + marks * 100_000, time.process_time()
+    assert clean(text).text[-1] == marks[-1]
+    assert identity(text) != identity("b" + text[1:])
+    assert time.process_time() - started < 5  # sorting the whole stack takes over ten times that

@@ -64,6 +64,16 @@ def test_the_digests_of_released_exports_match_what_they_matched(disguise):
     assert is_among(rows(*texts, disguise(prose(0)), prose(2)), np.array(stored, np.uint64)).tolist() == [1, 1, 1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("plain", "variant"), [("fi", "ﬁ"), ("...", "…"), ("a, b!", "a， b！"), ("cafe", "café"), ("é", "e\u200b\u0301")]
+)
+def test_what_tokenizers_fold_is_one_text(plain, variant):
+    assert is_among(rows(f"the {variant} end", f"an {variant} end"), digests_of(rows(f"the {plain} end"))).tolist() == [
+        1,
+        0,
+    ]
+
+
 def test_topics_and_near_duplicates_link_rows_in_a_chain():
     texts = [prose(0), prose(1), prose(1) + " too", prose(2), "!", "!", prose(3)]
     topics = ["a", "a", "b", "b", None, None, None]

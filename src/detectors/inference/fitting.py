@@ -33,7 +33,7 @@ def checked_clusters(human: Sequence[Record], config: VerdictConfig) -> np.ndarr
     trials = len(np.unique(clusters))
     if 0 < trials <= len(human) / 2 and (bound := clopper_pearson(trials, config)[1]) > config.false_positive_rate:
         log.warning(
-            f"The {len(human):,} human texts count as {trials:,}, since those that share a topic or are near-duplicates "
+            f"The {len(human):,} human texts count as {trials:,}: those that share a topic or much of their wording "
             f"are not independent. That supports a false-positive rate of {bound:.1%}. If the topics are only broad "
             "subjects, and the texts to be judged are on the same ones, set data.columns.topic_id=null."
         )

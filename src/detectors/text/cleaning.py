@@ -12,16 +12,16 @@ from detectors.text.plain import PLAIN, is_plain
 
 _BLANKS = r"\s\u2800\u3164\uffa0"  # the last three draw nothing but are not white space to Unicode
 _INVISIBLE = r"\p{Default_Ignorable_Code_Point}\x00-\x08\x0e-\x1f\x7f"
+_MOST_MARKS = 30  # on one letter, as in Unicode's stream-safe format: composing more takes quadratic time
 _IRREGULAR = regex.compile(
     rf"(?P<gap>[{_BLANKS}{_INVISIBLE}]{{2,}}|(?![ \n])[{_BLANKS}{_INVISIBLE}])"
-    rf"|\p{{L}}(?:(?![{_INVISIBLE}])\p{{Mn}})+"
+    rf"|\p{{L}}(?:(?![{_INVISIBLE}])\p{{Mn}}){{1,{_MOST_MARKS}}}"
 )
 # `_IRREGULAR` is slow, so it looks only at the stretches that this finds: all but plain text and single blanks.
 _UNUSUAL = re.compile(rf"[^{PLAIN}](?:[^{PLAIN}]+|(?<![ \n]))")
 _BLANK = regex.compile(f"[{_BLANKS}]")
 _LINE_BREAK = regex.compile(r"[\n\r\x85\u2028\u2029]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_COUNTED_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,4}|\w+")
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,6 @@ class Cleaned:
     text: str
     origins: np.ndarray
     """For each position of `text`, its end included, the position in the original."""
-
-    def count_words(self, limit: int) -> int:
-        """Words, up to `limit`, counting scripts without spaces by their characters."""
-        return _COUNTED_WORD.subn("", self.text[: 200 * limit], count=limit)[1]
 
 
 def clean(text: str, undisguise: bool = True) -> Cleaned:

@@ -1,5 +1,7 @@
-"""Which texts are the same: those that the encoder reads alike, whatever their case and spacing."""
+"""Which texts are the same: those that an encoder may read alike."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -7,9 +9,13 @@ import numpy as np
 from detectors.records import Record, text_digest
 from detectors.text.cleaning import undisguised
 
+_ACCENTS = re.compile("[\u0300-\u036f]+")
+_PIECE = 256
+
 
 def identity(text: str) -> int:
-    return text_digest(undisguised(text))
+    """It ignores case, spacing and disguises, and what tokenizers fold: ligatures, other variant forms and accents."""
+    return _folded_digest(undisguised(text))
 
 
 def digests_of(records: Iterable[Record]) -> np.ndarray:
@@ -17,6 +23,17 @@ def digests_of(records: Iterable[Record]) -> np.ndarray:
 
 
 def is_among(records: Sequence[Record], digests: np.ndarray) -> np.ndarray:
-    """Whether each text is listed. Exports of release 0.3.0 list their training texts with any disguise still on."""
-    as_given = np.fromiter((text_digest(record.text) for record in records), np.uint64)
-    return np.isin([digests_of(records), as_given], digests).any(axis=0)
+    """Whether each text is listed. Exports of release 0.3.0 list their training texts unfolded, as they were given."""
+    forms = np.empty((len(records), 3), np.uint64)
+    for row, record in enumerate(records):
+        bare = undisguised(record.text)
+        forms[row] = _folded_digest(bare), text_digest(bare), text_digest(record.text)
+    return np.isin(forms, digests).any(axis=1)
+
+
+def _folded_digest(text: str) -> int:
+    if text.isascii():
+        return text_digest(text)
+    # In pieces, as sorting a stack of marks takes quadratic time.
+    pieces = (unicodedata.normalize("NFKD", text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
+    return text_digest(_ACCENTS.sub("", "".join(pieces)))

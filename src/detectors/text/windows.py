@@ -17,6 +17,7 @@ from detectors.records import Record, Span
 from detectors.text.cleaning import Cleaned, clean
 from detectors.text.encoding import Encode, encode_whole, quickest
 from detectors.text.plain import code_points
+from detectors.text.words import count_words
 
 # The tokenizer needs hundreds of bytes a character, so it is fed a bounded amount at a time.
 _PIECE_CHARACTERS = 50_000
@@ -75,7 +76,7 @@ class Windower:
                 table[1:] = cleaned[row].origins[start:].take(table[1:])
                 parts[row].append(table)
         return [
-            Tokenized(record, ids, starts, ends, text.count_words(_COUNTED_WORDS))
+            Tokenized(record, ids, starts, ends, count_words(text.text, _COUNTED_WORDS))
             for record, text, part in zip(records, cleaned, parts, strict=True)
             for ids, starts, ends in [np.concatenate([_NO_TOKENS, *part], axis=1)]
         ]
