@@ -127,4 +127,4 @@ def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(setti
 
 def test_a_metric_that_is_better_when_lower_is_negated():
     metrics = {"verdict": {"auroc": 0.9, "false_positive_rate": 0.1}}
-    assert monitored(metrics, ["verdict.auroc", "verdict.false_positive_rate"]) == pytest.approx(0.4)
+    assert monitored(None, metrics, ["verdict.auroc", "verdict.false_positive_rate"]) == pytest.approx(0.4)

@@ -145,7 +145,7 @@ class PhaseLoop:
         progress, phase, detector, texts = self.progress, self.phase, self.setup.detector, self.setup.texts["valid"]
         findings = find_together(detector, self.team, texts, self.cache.scoring.read if self.cache else None)
         metrics = self.team.on_main(lambda: calibrate_and_measure(detector, texts, findings))
-        score = self.team.together(lambda: monitored(metrics, self.config.monitor))
+        score = self.team.together(lambda: monitored(detector, metrics, self.config.monitor))
         progress.epoch, progress.position = progress.epoch + 1, 0
         progress.stale_epochs += 1
         if progress.best_score is None or score > progress.best_score:

@@ -34,6 +34,7 @@ from detectors.training.memo import Memo
 from detectors.training.rows import stored_dataset, training_digests
 from detectors.training.shelves import Shelves, logic
 from detectors.training.texts import Examples, Library, Texts
+from detectors.training.validation import monitor_sign
 
 log = logging.getLogger(__name__)
 
@@ -216,6 +217,7 @@ def _rehearse(detector: Detector, texts: Sequence[Tokenized], monitor: Sequence[
     for head, _, metric in (name.partition(".") for name in monitor):
         if metrics[head] and metric not in metrics[head]:
             raise InputError(f"monitor: '{head}.{metric}' is not a metric. {suggest(metric, metrics[head])}")
+        monitor_sign(detector, f"{head}.{metric}")
 
 
 def _human_valid(detector: Detector, dataset: Dataset[Sequence[Record]]) -> list[Record]:
