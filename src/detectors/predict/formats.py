@@ -61,7 +61,7 @@ class Format:
         elif self.name == "csv":
             columns = ["id", "score", "label", "ai_char_intervals", "heads", *["candidates"] * self.candidates, "error"]
             # Quoted, or a spreadsheet that splits at semicolons would find a formula in the middle of a cell.
-            writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC)
+            writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
             writer.writeheader()
             writer.writerows({column: _cell(value) for column, value in entry.items()} for entry in entries)
         else:
