@@ -5,7 +5,9 @@ import torch
 from torch.nn import functional
 
 from detectors.batch import Features
+from detectors.errors import InputError
 from detectors.heads.classifier import Classifier, ClassifierConfig, Target
+from detectors.model import build_heads
 from detectors.records import Record
 
 CLASSES = {"a": ["a"], "b": ["b"], "c": ["c"]}
@@ -77,3 +79,15 @@ def test_a_human_window_of_a_mixed_text_is_not_taught_as_machine():
     record = Record("0", "", ((0, 5),), {"label": "b"})
     assert classifier.target(SimpleNamespace(record=record, spans=[(0, 5)]), None) == Target(1)
     assert classifier.target(SimpleNamespace(record=record, spans=[]), None) is None
+
+
+@pytest.mark.parametrize("human", [[], ["x", "y"]])
+def test_doubt_needs_both_kinds_of_author(human):
+    with pytest.raises(InputError, match=r"heads\.test\.human"):
+        Classifier.fit_config("test", ClassifierConfig(doubt=0.5, human=human), {"train": rows("x", "y")}, False)
+
+
+def test_an_export_that_holds_such_a_doubt_still_builds():
+    assert (
+        build_heads({"test": {"kind": "classifier", "classes": CLASSES, "doubt": 0.5}}, 8)["test"].config.doubt == 0.5
+    )

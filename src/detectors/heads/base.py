@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from detectors.batch import Features, Reading, Window
 from detectors.errors import InputError
+from detectors.metrics.directions import DIRECTIONS
 from detectors.predictions import Prediction
 from detectors.records import Record
 from detectors.settings import strict
@@ -38,7 +39,9 @@ class Head(nn.Module, ABC):
     first_token_only: bool = False
     """True if `Features.pool("first")` is all it reads, which spares most of the encoder's last layer."""
     monitor: str | None = None
-    """The metric, higher being better, that picks the best epoch when this is the main head."""
+    """The metric that picks the best epoch when this is the main head. It is maximised, unless declared otherwise."""
+    directions: Mapping[str, str] = {}
+    """For each metric of its own in `measure`, `"max"` if higher is better and `"min"` if lower is."""
     human_classes: Sequence[str] = ()
     """Those of its classes that hold no machine writing."""
     partial_classes: Sequence[str] = ()
@@ -87,6 +90,10 @@ class Head(nn.Module, ABC):
 
     def measure(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, Any]:
         return {}
+
+    def direction(self, metric: str) -> str | None:
+        """The library's own metrics need no declaring."""
+        return self.directions.get(metric) or DIRECTIONS.get(metric) or ("max" if metric == self.monitor else None)
 
 
 HeadClass = TypeVar("HeadClass", bound=type[Head])

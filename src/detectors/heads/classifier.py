@@ -63,6 +63,7 @@ class Classifier(Head):
         self.needs_tokens = config.pooling == "attention"
         self.first_token_only = config.pooling == "first"
         self.monitor = "auroc" if config.human and len(self.classes) == 2 else "macro_f1"
+        self.directions = {f"f1_{label}": "max" for label in self.classes} | dict(self.directions)
         self.attention = nn.Linear(width, 1, bias=False) if self.needs_tokens else None
         self.layers = nn.Sequential(nn.Dropout(config.dropout), *_layers(config, width))
         self._weights = [config.class_weights.get(label, 1.0) for label in self.classes]
@@ -84,6 +85,11 @@ class Classifier(Head):
         if causal and config.pooling == "first":
             raise InputError(f"heads.{name}.pooling=first: a causal encoder's first token sees no text. Use last.")
         config, counts = config.fitted(name, splits)
+        if config.doubt and not 0 < len(set(config.human)) < len(config.classes):
+            raise InputError(
+                f"heads.{name}.doubt={config.doubt} moves weight between human and machine classes, and needs both. "
+                f"Name the human ones in heads.{name}.human, or set heads.{name}.doubt=0."
+            )
         for label, weight in config.class_weights.items():
             require_choice(f"heads.{name}.class_weights", label, config.classes)
             require_range(f"heads.{name}.class_weights.{label}", weight, 0)

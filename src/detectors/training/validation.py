@@ -9,14 +9,12 @@ from detectors.batch import Features, Window
 from detectors.errors import InputError
 from detectors.inference.detector import Detector, in_chunks
 from detectors.inference.findings import Finding, find
+from detectors.metrics.directions import DIRECTIONS
 from detectors.settings import suggest
 from detectors.text.windows import Tokenized
 from detectors.training.progress import progress_bar
 from detectors.training.team import Team
 
-_BETTER_WHEN_LOWER = (
-    "false_positive_rate false_positives calibration_error uncertain boundary_error_words human_flagged"
-).split()
 _CHUNK_TOKENS = 2_000_000
 
 
@@ -55,7 +53,20 @@ def calibrate_and_measure(
     return detector.measure(records, detector.judge(records, findings))
 
 
-def monitored(metrics: dict[str, dict[str, Any]], monitor: Sequence[str]) -> float:
+def monitor_sign(detector: Detector, name: str) -> int:
+    """1 if the metric `head.metric` is better when higher, and -1 if it is when lower."""
+    head, _, metric = name.partition(".")
+    direction = DIRECTIONS.get(metric) if head == "verdict" else detector.model.heads[head].direction(metric)
+    if direction not in ("max", "min"):
+        raise InputError(
+            f"monitor: it is not declared whether '{name}' is better when higher or lower. Choose another metric or, "
+            f'in a head of your own, set directions = {{"{metric}": "min"}} or "max".'
+        )
+    return 1 if direction == "max" else -1
+
+
+def monitored(detector: Detector, metrics: dict[str, dict[str, Any]], monitor: Sequence[str]) -> float:
+    """The mean of the monitored metrics, each signed so that higher is better."""
     known = {
         f"{head}.{metric}": value
         for head, values in metrics.items()
@@ -65,6 +76,4 @@ def monitored(metrics: dict[str, dict[str, Any]], monitor: Sequence[str]) -> flo
     for name in monitor:
         if name not in known:
             raise InputError(f"monitor: '{name}' is not a metric that valid can give. {suggest(name, known)}")
-    return float(
-        np.mean([-known[name] if name.partition(".")[2] in _BETTER_WHEN_LOWER else known[name] for name in monitor])
-    )
+    return float(np.mean([monitor_sign(detector, name) * known[name] for name in monitor]))
