@@ -1,7 +1,7 @@
 """What a detector says about a text."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from detectors.records import Span
 
@@ -10,12 +10,20 @@ Candidate = tuple[int, int, float]
 """An interval that may be machine-written: start, end and score."""
 
 
+class Marks(NamedTuple):
+    """What one head marks in a text."""
+
+    ai_char_intervals: list[Span]
+    candidates: list[Candidate]
+
+
 @dataclass(frozen=True, slots=True)
 class Prediction:
     """One row of output. Its fields read as attributes or as keys.
 
     `score` is the probability that the text holds machine writing. `heads` has each classification
     head's class probabilities. `candidates` ranks every interval considered, best first.
+    Where several heads mark intervals, `other_intervals` has those of all but the one that gives the verdict's.
     """
 
     id: str
@@ -24,6 +32,11 @@ class Prediction:
     ai_char_intervals: list[Span] = field(default_factory=list)
     heads: dict[str, dict[str, float]] = field(default_factory=dict)
     candidates: list[Candidate] = field(default_factory=list)
+    other_intervals: dict[str, Marks] = field(default_factory=dict)
+
+    def marked_by(self, head: str) -> "Prediction":
+        """With that head's own intervals and candidates, if it is one of the others."""
+        return replace(self, **self.other_intervals[head]._asdict()) if head in self.other_intervals else self
 
     def __getitem__(self, key: str) -> Any:
         return self.to_row(candidates=True)[key]
@@ -39,4 +52,9 @@ class Prediction:
         }
         if candidates:
             row["candidates"] = [list(candidate) for candidate in self.candidates]
+        if candidates and self.other_intervals:
+            row["other_intervals"] = {
+                head: {name: [list(one) for one in part] for name, part in marks._asdict().items()}
+                for head, marks in self.other_intervals.items()
+            }
         return row

@@ -83,6 +83,9 @@ def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
     main = systems[0]
     fair = [records[row] for row in unseen], answers.subset(unseen).predictions
     heads = detector.measure(*fair) if detector else main.head_metrics()
+    for name in _unsaved_heads(detector, answers) if detector and config.predictions else ():
+        heads[name] = {}
+        notes.append(f"{answers.name} lacks the intervals of head '{name}'. Leave out predictions= to measure it.")
     metrics = heads | {"verdict": main.verdict_metrics()}
     write_json(output / "metrics.json", metrics)
 
@@ -112,6 +115,13 @@ def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
     write_json(output / "report.json", asdict(results))
     write_report(output / "report.html", results, systems, config.examples)
     return results
+
+
+def _unsaved_heads(detector: "Detector", saved: Answers) -> list[str]:
+    """Further heads that mark intervals, where the file holds only the first one's."""
+    return [
+        name for name in detector.predict("")[0].other_intervals if name not in saved.predictions[0].other_intervals
+    ]
 
 
 def _is_machine(record: Record, detector: "Detector | None") -> bool | None:

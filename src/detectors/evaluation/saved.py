@@ -17,7 +17,7 @@ from detectors.errors import InputError
 from detectors.evaluation.rows import labelled_machine
 from detectors.evaluation.systems import Answers
 from detectors.metrics.verdicts import FLAGGING_LABELS
-from detectors.predictions import Label, Prediction
+from detectors.predictions import Label, Marks, Prediction
 from detectors.records import Record
 
 _SHOWN = 10
@@ -111,6 +111,18 @@ def _prediction(row: dict[str, Any], record: Record, labelled: bool, threshold: 
             raise RowError(f"label is {brief(row.get('label'))}, not one of: {', '.join(get_args(Label))}")
     else:
         label = "uncertain" if threshold is None else "ai" if score > threshold else "human"
+    spans, candidates = _marks(row, record, score)
+    others = _other_marks(row.get("other_intervals"), record, score)
+    return Prediction(record.id, score, cast(Label, label), spans, _heads(row.get("heads")), candidates, others)
+
+
+def _other_marks(heads: Any, record: Record, score: float) -> dict[str, Marks]:
+    if heads and not (isinstance(heads, dict) and all(isinstance(marks, dict) for marks in heads.values())):
+        raise RowError(f"other_intervals is {brief(heads)}, not each head's intervals and candidates")
+    return {head: _marks(marks, record, score) for head, marks in (heads or {}).items()}
+
+
+def _marks(row: dict[str, Any], record: Record, score: float) -> Marks:
     spans = [(start, end) for start, end in _intervals(row, "ai_char_intervals", 2, record)]
     candidates = [
         (start, end, _number("a candidate's score", rank))
@@ -118,7 +130,7 @@ def _prediction(row: dict[str, Any], record: Record, labelled: bool, threshold: 
     ]
     if "candidates" not in row:
         candidates = [(start, end, score) for start, end in spans]
-    return Prediction(record.id, score, cast(Label, label), spans, _heads(row.get("heads")), candidates)
+    return Marks(spans, candidates)
 
 
 def _number(name: str, value: Any) -> float:
@@ -152,4 +164,5 @@ def _heads(heads: Any) -> dict[str, dict[str, float]]:
 
 
 def _classes(prediction: Prediction) -> dict[str, Any]:
-    return {head: classes.keys() for head, classes in prediction.heads.items()}
+    classes = {head: classes.keys() for head, classes in prediction.heads.items()}
+    return dict.fromkeys(prediction.other_intervals) | classes

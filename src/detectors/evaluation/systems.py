@@ -11,7 +11,7 @@ from detectors.data.names import HUMAN_LABELS
 from detectors.evaluation.rows import LabelledRows
 from detectors.metrics.bootstrap import Statistic
 from detectors.metrics.classification import class_metrics
-from detectors.metrics.spans import IntervalScores, Shares, score_intervals
+from detectors.metrics.spans import IntervalScores, Shares, interval_metrics, score_intervals
 from detectors.metrics.verdicts import FLAGGING_LABELS, verdict_metrics
 from detectors.predictions import Prediction
 
@@ -91,6 +91,8 @@ class System:
         """What can be measured without the model, which alone knows the columns that its other heads learnt."""
         metrics = {"intervals": self.intervals.summary()} if self.intervals else {}
         labels, predictions = self.rows.column("label"), self.answers.predictions
+        for name in predictions[0].other_intervals.keys() - metrics.keys() if self.intervals else ():
+            metrics[name] = interval_metrics(self.rows.records, [one.marked_by(name) for one in predictions])
         if head := self.label_head:
             classes = list(predictions[0].heads[head])
             probabilities = np.array([[one.heads[head][name] for name in classes] for one in predictions])

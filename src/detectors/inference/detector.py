@@ -21,7 +21,7 @@ from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
 from detectors.inference.fitting import checked_clusters, staleness
-from detectors.inference.intervals import fit_interval_threshold, likely_helps
+from detectors.inference.intervals import with_interval_rules
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
@@ -141,10 +141,7 @@ class Detector:
         fitted = fit_calibration(
             config, [findings[row] for row in human], clusters, [findings[row] for row in machine], long
         )
-        lowest = fit_interval_threshold(records, findings)
-        self.calibration = replace(
-            fitted, interval_threshold=lowest, marks_likely=likely_helps(records, findings, lowest)
-        )
+        self.calibration = with_interval_rules(fitted, records, findings)
 
     def new_humans(self, records: Sequence[Record]) -> list[Record]:
         """Those that can bound a false-positive rate."""
@@ -163,7 +160,10 @@ class Detector:
 
     def measure(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, dict[str, Any]]:
         """Each head's metrics, and under `verdict` those of the score and label."""
-        metrics = {name: head.measure(records, predictions) for name, head in self.model.heads.items()}
+        metrics = {
+            name: head.measure(records, [one.marked_by(name) for one in predictions])
+            for name, head in self.model.heads.items()
+        }
         truth = [self.is_machine(record) for record in records]
         labelled = [prediction for prediction, machine in zip(predictions, truth, strict=True) if machine is not None]
         metrics["verdict"] = verdict_metrics(

@@ -1,7 +1,7 @@
 """Running the model over texts: everything about a text that comes before calibration."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Finding:
     likely: Sequence[Span] = ()
     """As in `Reading`, each window speaking for its zone."""
     stretches: Stretches | None = None
+    marker: str = ""
+    """The head that `candidates` and `likely` come from: the main one, or else the first that marks intervals."""
+    others: Sequence["Finding"] = ()
+    """The same finding with those of each further head that marks intervals."""
 
 
 def scoring_tokens(model: Model) -> int:
@@ -96,12 +100,17 @@ def _join(
         if first.probabilities:
             table = np.array([list(reading[name].probabilities.values()) for reading in readings])
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
-    marker = next((name for name in (main, *readings[0]) if readings[0][name].candidates is not None), None)
     stretches = wording.read(text, zones, evidence) if wording else None
-    if marker is None:
-        return Finding(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
-    candidates = stitch(zones, [reading[marker].candidates or [] for reading in readings])
-    likely = [
-        span for zone, reading in zip(zones, readings, strict=True) for span in within(reading[marker].likely, [zone])
-    ]
-    return Finding(text.record.id, text.words, zones, evidence, probabilities, candidates, likely, stretches)
+    markers = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
+    unmarked = Finding(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
+    if not markers:
+        return unmarked
+    first, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)
+    return replace(first, others=others)
+
+
+def _marked(finding: Finding, head: str, readings: list[Reading]) -> Finding:
+    candidates = stitch(finding.zones, [reading.candidates or [] for reading in readings])
+    pairs = zip(finding.zones, readings, strict=True)
+    likely = [span for zone, reading in pairs for span in within(reading.likely, [zone])]
+    return replace(finding, marker=head, candidates=candidates, likely=likely)

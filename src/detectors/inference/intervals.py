@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from detectors.inference.calibration.state import Calibration, IntervalRule
 from detectors.inference.findings import Finding
 from detectors.predictions import Candidate
 from detectors.records import Record, Span, within
@@ -35,6 +37,20 @@ def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
 def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
     """The best candidate, and the others that overlap no better one and reach the threshold."""
     return [(start, end) for start, end, score in disjoint(ranked) if score >= min(threshold, ranked[0][2])]
+
+
+def with_interval_rules(
+    calibration: Calibration, records: Sequence[Record], findings: Sequence[Finding]
+) -> Calibration:
+    """A rule for each head that marks intervals."""
+
+    def fit(own: Sequence[Finding]) -> IntervalRule:
+        threshold = fit_interval_threshold(records, own)
+        return IntervalRule(threshold, likely_helps(records, own, threshold))
+
+    first = fit(findings)
+    others = {own[0].marker: fit(own) for own in zip(*(finding.others for finding in findings), strict=True)}
+    return replace(calibration, interval_threshold=first.threshold, marks_likely=first.marks_likely, other_rules=others)
 
 
 def fit_interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) -> float:

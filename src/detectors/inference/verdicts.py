@@ -11,7 +11,7 @@ from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.state import margin, ngram_logits, run_logits, text_logit
 from detectors.inference.findings import Finding
 from detectors.inference.intervals import merged, passing
-from detectors.predictions import Label, Prediction
+from detectors.predictions import Label, Marks, Prediction
 from detectors.records import Record, Span, within
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
@@ -29,7 +29,7 @@ def judge(record: Record, finding: Finding, calibration: Calibration, main: Head
         heads[main.name] = _rescaled(heads[main.name], main, score)
     threshold = calibration.threshold_for(record.fields.get(calibration.group_column or ""))
     label: Label
-    intervals: list[Span] = []
+    intervals: list[list[Span]] = [[] for _ in (finding, *finding.others)]
     if finding.words < calibration.config.min_words:
         label = "uncertain"
     elif logit <= threshold:
@@ -37,10 +37,15 @@ def judge(record: Record, finding: Finding, calibration: Calibration, main: Head
     elif finding.candidates is None and _is_partial(heads.get(main.name, {}), main):
         label = "mixed"  # the class says that a part is machine-written, and no head says which
     else:
-        intervals = merged(_whole_words(record.text, *span) for span in _passages(finding, calibration, threshold))
-        covered = sum(len(record.text[start:end].strip()) for start, end in intervals)
+        intervals = [
+            merged(_whole_words(record.text, *span) for span in _passages(one, calibration, threshold))
+            for one in (finding, *finding.others)
+        ]
+        covered = sum(len(record.text[start:end].strip()) for start, end in intervals[0])
         label = "ai" if covered >= _WHOLE * len(record.text.strip()) else "mixed"
-    return Prediction(finding.id, score, label, intervals, heads, finding.candidates or [])
+    pairs = zip(finding.others, intervals[1:], strict=True)
+    others = {one.marker: Marks(spans, one.candidates or []) for one, spans in pairs}
+    return Prediction(finding.id, score, label, intervals[0], heads, finding.candidates or [], others)
 
 
 def _passages(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
@@ -54,8 +59,9 @@ def _passages(finding: Finding, calibration: Calibration, threshold: float) -> l
     table = np.array(finding.candidates)
     touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
     near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
-    sure = passing(near, calibration.interval_threshold)
-    return merged([*sure, *(within(finding.likely, zones) if calibration.marks_likely else ())]) or zones
+    rule = calibration.rule_for(finding.marker)
+    sure = passing(near, rule.threshold)
+    return merged([*sure, *(within(finding.likely, zones) if rule.marks_likely else ())]) or zones
 
 
 def _flagged_zones(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:

@@ -10,6 +10,15 @@ from detectors.inference.calibration.threshold import EPSILON, Threshold, Verdic
 
 
 @dataclass
+class IntervalRule:
+    """Which of a head's candidates are marked in a flagged text."""
+
+    threshold: float = 0.5
+    marks_likely: bool = False
+    """Whether its likely intervals are marked beside them."""
+
+
+@dataclass
 class Calibration:
     """`score = sigmoid(slope * text_logit + intercept)`. The defaults pass a model's own logit through."""
 
@@ -30,7 +39,9 @@ class Calibration:
     """The threshold before any refit. Scores are corrected for length against it, so that a refit moves none."""
     interval_threshold: float = 0.5
     marks_likely: bool = False
-    """Whether a flagged text's likely intervals are marked beside its candidates."""
+    """These two are the `IntervalRule` of the first head that marks intervals."""
+    other_rules: dict[str, IntervalRule] = field(default_factory=dict)
+    """Those of further such heads."""
 
     @property
     def threshold(self) -> float:
@@ -57,6 +68,9 @@ class Calibration:
 
     def probability(self, logit: float) -> float:
         return float(expit(self.slope * logit + self.intercept))
+
+    def rule_for(self, head: str) -> IntervalRule:
+        return self.other_rules.get(head) or IntervalRule(self.interval_threshold, self.marks_likely)
 
     def threshold_for(self, group: object = None) -> float:
         """The logit above which a text is flagged. A text of no known group gets the strictest."""
