@@ -47,8 +47,10 @@ def error_rate(calibration: Calibration) -> str:
         return "This detector is not calibrated: how often it flags a person's text is unknown."
     scope = " within each group that was calibrated" if calibration.groups else ""
     bound = max(threshold.false_positive_bound for threshold in (overall, *calibration.groups.values()))
+    related = overall.clusters and overall.clusters < overall.human_texts
+    texts = f"{overall.human_texts:,}" + (f" ({overall.clusters:,} independent)" if related else "")
     return (
-        f"Of human texts like the {overall.human_texts:,} that it was calibrated on, this detector flags at most "
+        f"Of human texts like the {texts} that it was calibrated on, this detector flags at most "
         f"{_rounded_up(bound)}{scope}, with {calibration.config.confidence * 100:g}% confidence."
     )
 
