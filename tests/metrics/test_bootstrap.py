@@ -90,3 +90,11 @@ def test_a_few_texts_changing_sides_are_a_difference_only_if_the_sign_test_agree
     gap = Bootstrap(statistics, np.arange(30), 1000, 0).differences(1, 0)["caught"]
     assert gap.low < gap.value == pytest.approx(-lost / 30)
     assert (gap.high < 0) == (2 * 0.5**lost < 0.05)
+
+
+@pytest.mark.parametrize("accused", [0, 1])
+def test_copies_do_not_narrow_a_rate(accused):
+    topics = np.arange(30).repeat(10)
+    estimates = Bootstrap({0: statistic(topics < 0, 5.0 * (topics < accused))}, topics, 1000, 0).estimates(0)
+    alone = binomtest(accused, 30).proportion_ci(method="wilson").high
+    assert estimates["accused"].high == pytest.approx(alone, rel=0.1)

@@ -10,6 +10,7 @@ import xxhash
 from detectors.data.clusters import clusters_of
 from detectors.data.leaks import find_conflicts, find_leaks
 from detectors.data.splitting import divide
+from detectors.evaluation.rows import LabelledRows
 from detectors.records import Record
 from detectors.text.identity import digests_of, is_among
 
@@ -79,3 +80,8 @@ def test_topics_and_near_duplicates_link_rows_in_a_chain():
     topics = ["a", "a", "b", "b", None, None, None]
     records = [Record("", text, fields={"topic_id": topic}) for text, topic in zip(texts, topics, strict=True)]
     assert clusters_of(records).tolist() == [0, 0, 0, 0, 1, 1, 2]
+
+
+def test_an_evaluation_resamples_copies_together(disguise):
+    records = rows(prose(0), prose(1), disguise(prose(0)), prose(1) + " too")
+    assert LabelledRows.of(records, [False] * 4).topics.tolist() == [0, 1, 0, 1]

@@ -7,9 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from detectors.data.clusters import clusters_of
 from detectors.data.names import AUTHORS, COLLABORATIONS, COLUMNS, HUMAN_LABELS, fold, spell
 from detectors.data.problems import brief
 from detectors.data.selection import shuffle_key
+from detectors.data.similarity import NEAR
 from detectors.errors import InputError
 from detectors.records import Record
 from detectors.settings import suggest
@@ -68,10 +70,8 @@ class LabelledRows:
 
     @cached_property
     def topics(self) -> np.ndarray:
-        """Each row's topic as a number. A row without one is a topic of its own."""
-        numbers: dict[object, int] = {}
-        keys = (spell(record.fields.get("topic_id")) or row for row, record in enumerate(self.records))
-        return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+        """Each row's topic as a number. Copies and near-duplicates share one, whatever their `topic_id`."""
+        return clusters_of(self.records, NEAR)
 
     def column(self, name: str, limit: int | None = None) -> np.ndarray:
         """Each row's value as a string. Beyond `limit` different values, the rarest are pooled."""

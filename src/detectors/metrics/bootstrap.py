@@ -97,7 +97,10 @@ class Bootstrap:
             bounds = _percentiles(draws, support)
             if value is not None and bounds:
                 # Resampling cannot draw an error that never happened, so it is too sure of a rate near 0 or 1.
-                trials = support if name == "auroc" and value in (0, 1) else statistic.trials(name)
+                trials: float = support if name == "auroc" and value in (0, 1) else statistic.trials(name)
+                if trials > support:  # Korn and Graubard's effective size, or the topics where nothing varies
+                    variance = np.nanvar(draws)
+                    trials = np.clip(value * (1 - value) / variance, support, trials) if variance else support
                 bounds = [*bounds, *_wilson(value, trials)] if trials else bounds
             estimates[name] = _estimate(value, bounds)
         return estimates
@@ -128,7 +131,7 @@ def _percentiles(draws: np.ndarray, topics: int) -> list[float]:
     return np.quantile(draws, [1 - upper, upper]).tolist()
 
 
-def _wilson(rate: float, trials: int) -> list[float]:
+def _wilson(rate: float, trials: float) -> list[float]:
     shrink = ndtri(_UPPER) ** 2 / trials
     centre, reach = rate + shrink / 2, np.sqrt(shrink * (rate * (1 - rate) + shrink / 4))
     return np.clip(np.array([centre - reach, centre + reach]) / (1 + shrink), 0, 1).tolist()
