@@ -105,8 +105,8 @@ def _join(
     unmarked = Finding(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
     if not markers:
         return unmarked
-    first, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)
-    return replace(first, others=others)
+    leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)
+    return replace(leading, others=others)
 
 
 def _marked(finding: Finding, head: str, readings: list[Reading]) -> Finding:

@@ -28,7 +28,7 @@ def is_among(records: Sequence[Record], digests: np.ndarray) -> np.ndarray:
     for row, record in enumerate(records):
         bare = undisguised(record.text)
         forms[row] = _folded_digest(bare), text_digest(bare), text_digest(record.text)
-    return np.isin(forms, digests).any(axis=1)
+    return np.isin(forms, digests).sum(axis=1) > 0
 
 
 def _folded_digest(text: str) -> int:

@@ -8,6 +8,7 @@ _CJK = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _BREAKS = r"\s—…，、。；\u0f0b\u1361"  # the last two part words in Tibetan and Ethiopic
 _TOKEN = regex.compile(rf"[{_CJK}]|[{_UNSPACED}]{{1,4}}|[^{_BREAKS}{_CJK}{_UNSPACED}]+")
+_PLAIN_WORD = re.compile(r" [A-Za-zЀ-џ]++[,.]?(?= )")
 _URL_TAIL = re.compile(r"://[^\s，、。；]*")  # it may hold any script
 _ADDRESS = re.compile(r"://|\bwww\.|\w@\w", re.IGNORECASE)
 _LETTER, _DIGIT = regex.compile(r"\p{L}"), regex.compile(r"\p{N}")
@@ -18,13 +19,16 @@ def count_words(text: str, limit: int) -> int:
 
     Numbers and addresses count too, but never for more than the words do: alone they are not writing.
     """
-    words = others = 0
-    spaced = _URL_TAIL.sub("://", text).replace("...", "…").replace("--", "—")
+    rest, words = _PLAIN_WORD.subn("", text, count=limit)  # most of a text, at a fraction of the loop's cost
+    others = 0
+    spaced = _URL_TAIL.sub("://", rest).replace("...", "…").replace("--", "—")
     for token in (match[0] for match in _TOKEN.finditer(spaced)):
-        if token.isalpha() or (_LETTER.search(token) and not _ADDRESS.search(token)):
+        if words == limit:
+            break
+        if _ADDRESS.search(token):
+            others += 1
+        elif _LETTER.search(token):
             words += 1
-            if words == limit:
-                break
-        elif _ADDRESS.search(token) or _DIGIT.search(token):
+        elif _DIGIT.search(token):
             others += 1
     return min(words + min(others, words), limit)
