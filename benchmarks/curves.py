@@ -77,7 +77,7 @@ def follow_ours(setup: Setup, curve: Curve) -> None:
                     setup.detector, texts, find_together(setup.detector, CONTEXT, texts, self.cache)
                 )
             self.model.train()
-            return monitored(metrics, setup.config.monitor)
+            return monitored(setup.detector, metrics, setup.config.monitor)
 
     with (
         mock.patch("detectors.training.run.PhaseLoop", Watched),

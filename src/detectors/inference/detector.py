@@ -10,15 +10,18 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
+from detectors.data.clusters import clusters_of
 from detectors.data.config import MAX_CHARACTERS
 from detectors.data.names import language
 from detectors.encoder.memory import frozen_bytes, require_room
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
+from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.export import WORDING, Export
 from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import digests_of, fit_calibration, staleness
+from detectors.inference.fitting import checked_clusters, staleness
+from detectors.inference.intervals import with_interval_rules
 from detectors.inference.verdicts import judge
 from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
@@ -27,6 +30,7 @@ from detectors.precision import Precision, default_device
 from detectors.predictions import Prediction
 from detectors.records import Record
 from detectors.text.batching import scoring_batches
+from detectors.text.identity import is_among
 
 log = logging.getLogger(__name__)
 
@@ -130,12 +134,20 @@ class Detector:
 
     def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
         """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
-        machine = self._new_authors(records)
-        self.calibration = fit_calibration(self.calibration.config, records, machine, findings, long)
+        config, authors = self.calibration.config, self._new_authors(records)
+        judged = [row for row, finding in enumerate(findings) if finding.words >= config.min_words]
+        human, machine = ([row for row in judged if authors[row] == author] for author in (False, True))
+        clusters = clusters_of([records[row] for row in human])
+        fitted = fit_calibration(
+            config, [findings[row] for row in human], clusters, [findings[row] for row in machine], long
+        )
+        self.calibration = with_interval_rules(fitted, records, findings)
 
     def new_humans(self, records: Sequence[Record]) -> list[Record]:
         """Those that can bound a false-positive rate."""
-        return [record for record, machine in zip(records, self._new_authors(records), strict=True) if machine is False]
+        human = [record for record, author in zip(records, self._new_authors(records), strict=True) if author is False]
+        checked_clusters(human, self.calibration.config)  # a run asks before it trains, when the warning helps most
+        return human
 
     def _new_authors(self, records: Sequence[Record]) -> list[bool | None]:
         stale = staleness(records, self.seen)
@@ -148,7 +160,10 @@ class Detector:
 
     def measure(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, dict[str, Any]]:
         """Each head's metrics, and under `verdict` those of the score and label."""
-        metrics = {name: head.measure(records, predictions) for name, head in self.model.heads.items()}
+        metrics = {
+            name: head.measure(records, [one.marked_by(name) for one in predictions])
+            for name, head in self.model.heads.items()
+        }
         truth = [self.is_machine(record) for record in records]
         labelled = [prediction for prediction, machine in zip(predictions, truth, strict=True) if machine is not None]
         metrics["verdict"] = verdict_metrics(
@@ -175,7 +190,7 @@ class Detector:
         return windower.window(tokenized, 0, min(windower.capacity, len(tokenized.ids))).extent[1]
 
     def trained_on(self, records: Sequence[Record]) -> list[bool]:
-        return np.isin(digests_of(records), self.seen).tolist()
+        return is_among(records, self.seen).tolist()
 
 
 def in_group(record: Record, group: object, calibration: Calibration) -> Record:

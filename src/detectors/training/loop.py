@@ -171,7 +171,7 @@ class PhaseLoop:
         progress, phase, detector, texts = self.progress, self.phase, self.setup.detector, self.setup.texts["valid"]
         findings = find_together(detector, self.context, texts, self.cache)
         metrics = self.context.on_main(lambda: calibrate_and_measure(detector, texts, findings))
-        score = self.context.run_synced(lambda: monitored(metrics, self.config.monitor))
+        score = self.context.run_synced(lambda: monitored(detector, metrics, self.config.monitor))
         progress.epoch, progress.position = progress.epoch + 1, 0
         progress.stale_epochs += 1
         if progress.best_score is None or score > progress.best_score:

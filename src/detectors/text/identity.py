@@ -1,0 +1,39 @@
+"""Which texts are the same: those that an encoder may read alike."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from detectors.records import Record, text_digest
+from detectors.text.cleaning import undisguised
+
+_ACCENTS = re.compile("[\u0300-\u036f]+")
+_PIECE = 256
+
+
+def identity(text: str) -> int:
+    """It ignores case, spacing and disguises, and what tokenizers fold: ligatures, other variant forms and accents."""
+    return _folded_digest(undisguised(text))
+
+
+def digests_of(records: Iterable[Record]) -> np.ndarray:
+    return np.fromiter((identity(record.text) for record in records), np.uint64)
+
+
+def is_among(records: Sequence[Record], digests: np.ndarray) -> np.ndarray:
+    """Whether each text is listed. Exports of release 0.3.0 list their training texts unfolded, as they were given."""
+    forms = np.empty((len(records), 3), np.uint64)
+    for row, record in enumerate(records):
+        bare = undisguised(record.text)
+        forms[row] = _folded_digest(bare), text_digest(bare), text_digest(record.text)
+    return np.isin(forms, digests).sum(axis=1) > 0
+
+
+def _folded_digest(text: str) -> int:
+    if text.isascii():
+        return text_digest(text)
+    # In pieces, as sorting a stack of marks takes quadratic time.
+    pieces = (unicodedata.normalize("NFKD", text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
+    return text_digest(_ACCENTS.sub("", "".join(pieces)))
