@@ -28,7 +28,10 @@ FEW = ["max_steps=3", "data.max_rows={train:40,valid:12,test:6}"]
 def test_a_task_trains_on_two_processes(settings, corpus, read_json, tmp_path, task, encoder, extra, fsdp):
     if task == "pan_collab":
         for path in (corpus / "classify").iterdir():
-            rows = [row | {"label": number % 6} for number, row in enumerate(read_json(path))]
+            rows = [
+                row | {"label": number % 6, "source": "ab"[number // 6 % 2]}
+                for number, row in enumerate(read_json(path))
+            ]
             tiny.write_rows(tmp_path / "six" / path.name, rows)
         extra = [*extra, f"data.path={tmp_path}/six"]
     given = settings(

@@ -25,7 +25,7 @@ def miniature(setup: Setup, output: Path, world_size: int) -> Setup:
         config,
         output=str(output),
         phases=phases,
-        monitor=["verdict.machine_texts"],  # a few rows may leave any other metric undefined
+        monitor=["verdict.true_positive_rate"],  # a few rows may leave any other metric undefined
         checkpoint=CheckpointConfig(steps=1, keep=1),
         tracking=TrackingConfig(),
         cache=replace(config.cache, features="host" if config.cache.features != "encode" else "encode", max_gb=None),
