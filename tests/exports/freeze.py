@@ -1,12 +1,16 @@
-"""Record an export and a checkpoint in today's format, for later releases to load.
+"""Record exports, checkpoints and a stopped run in today's format, for later releases to load.
 
-Run once for each format version, and never again: PYTHONPATH=tests python tests/exports/freeze.py
+Run once for each format version, and never again: PYTHONPATH=tests python tests/exports/freeze.py [FOLDER]
 """
 
 import contextlib
+import gzip
+import itertools
 import json
 import random
 import shutil
+import signal
+import string
 import sys
 import tempfile
 from pathlib import Path
@@ -14,18 +18,27 @@ from pathlib import Path
 import tiny
 import torch
 import transformers
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from detectors import Detector
 from detectors.cli.main import main
 from detectors.inference.export import FORMAT_VERSION
 
+COMMON = "encoder=minilm-multi encoder.name=base encoder.layer=1 checkpoint.keep=1 cache.dir=cache".split()
 DECODER = "width=8 attention_heads=2 feedforward=8 encoder_layers=1 decoder_layers=2 num_queries=4".split()
-SETTINGS = [
-    *"task=joint encoder=minilm-multi encoder.name=base encoder.layer=1 encoder.lora.rank=2 data.path=data".split(),
-    *"output=run epochs=12 checkpoint.keep=1 +head@heads.tags=tagger".split(),
+ADAPTED = [
+    *COMMON,
+    *"task=joint encoder.lora.rank=2 data.path=data epochs=12 +head@heads.tags=tagger".split(),
     *(f"preset.tuned.{one}" for one in "epochs=12 batch_tokens=256 warmup_steps=2 lr=1e-2 lora_lr=1e-2".split()),
     *(f"preset.decoder.{setting}" for setting in DECODER),
 ]
+# Every weight trains, and the texts suffice for a model of wording. Without dropout, any machine ends alike.
+TUNED = [
+    *COMMON,
+    *"task=classify data.path=long data.leaks=keep dropout=0 precision=fp32 epochs=3".split(),
+    *(f"preset.tuned.{one}" for one in "epochs=3 batch_tokens=1024 warmup_steps=2 lr=1e-2 full_lr=1e-2".split()),
+]
+STOP_AT_STEP = 20
 
 
 def make_base(folder):
@@ -37,32 +50,58 @@ def make_base(folder):
     tokenizer.save_pretrained(folder)
 
 
-def train_and_record(work):
-    make_base(work / "base")
-    tiny.make_corpus(work / "data", sizes=(30, 12, 6))
-    assert main(["train", *SETTINGS, f"cache.dir={work / 'cache'}"]) == 0
+def make_long_texts(folder):
+    """Some have a capital letter, which makes a token that few texts hold."""
+    folder.mkdir()
+    rng = random.Random(0)
+    for split, labels in (("train", ["human", "ai"] * 110), ("valid", ["human"] * 76 + ["ai"] * 12)):
+        rows = [tiny.make_row(rng, f"{split}-{number}", label, 52) for number, label in enumerate(labels)]
+        for row in rows[::3]:
+            row["text"] = row["text"].replace(" and ", f" {rng.choice(string.ascii_uppercase)} ")
+        lines = (json.dumps({key: row[key] for key in ("id", "text", "label")}, ensure_ascii=False) for row in rows)
+        (folder / f"{split}.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+
+
+def stop_and_resume():
+    """Leaves `stopped`, and `tuned`, which is what resuming it made."""
+    steps = itertools.count(1)
+    with register_optimizer_step_post_hook(
+        lambda *_: signal.raise_signal(signal.SIGTERM) if next(steps) == STOP_AT_STEP else None
+    ):
+        assert main(["train", *TUNED, "output=tuned"]) == 143
+    shutil.copytree("tuned", "stopped", ignore=shutil.ignore_patterns(".lock", "train.log"))
+    assert main(["train", *TUNED, "output=tuned", "resume=true"]) == 0
+    shutil.copyfile(max(Path("tuned/checkpoints").iterdir()) / "weights.safetensors", "resumed.safetensors")
+
+
+def train_and_record():
+    make_base(Path("base"))
+    tiny.make_corpus(Path("data"), sizes=(30, 12, 6))
+    make_long_texts(Path("long"))
+    assert main(["train", *ADAPTED, "output=run"]) == 0
+    stop_and_resume()
     best = json.loads(Path("run/metrics.json").read_text())["run"]["best_checkpoint"]
     rng = random.Random(1)
     texts = [tiny.make_row(rng, "", label, count)["text"] for label in ("human", "ai", "mixed") for count in (3, 12)]
-    texts += ["too short", f"🙂 ri\u200bver\r\n{texts[2]}"]
-    recorded = {
-        name: [row.to_row(candidates=True) for row in Detector.load(name).predict(texts)]
-        for name in ("run/export", f"run/checkpoints/{best}")
-    }
-    Path("recorded.json").write_text(json.dumps({"texts": texts, "predictions": recorded}) + "\n")
-    return ["base", "data", "recorded.json", "run/config.yaml", "run/run.json", *recorded]
+    texts += ["too short", f"🙂 ri\u200bver\r\n{texts[2]}", f"A B C {texts[0]}"]
+    texts.append(" ".join(tiny.sentence(rng, 60 <= at < 95) for at in range(150)))
+    folders = ["run/export", f"run/checkpoints/{best}", "tuned/export", str(max(Path("stopped/checkpoints").iterdir()))]
+    rows = {name: [row.to_row(candidates=True) for row in Detector.load(name).predict(texts)] for name in folders}
+    assert Detector.load("tuned/export").wording
+    Path("recorded.json").write_text(json.dumps({"texts": texts, "predictions": rows, "settings": TUNED}) + "\n")
+    return [*"base data long stopped resumed.safetensors recorded.json run/config.yaml run/run.json".split(), *folders]
 
 
 def freeze(target):
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(work := Path(name).resolve()):
-        for part in map(Path, train_and_record(work)):
+        for part in map(Path, train_and_record()):
             for path in filter(Path.is_file, [part, *part.rglob("*")]):
-                if path.suffix == ".pt":
+                if path.name == ".gitignore" or (path.suffix == ".pt" and path.parts[0] != "stopped"):
                     continue
                 (target / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, target / path)
-                if path.suffix in (".json", ".yaml"):  # relative paths let the folder move
+                if path.suffix in (".json", ".yaml", ".txt"):  # relative paths let the folder move
                     (target / path).write_bytes(path.read_bytes().replace(f"{work}/".encode(), b""))
 
 
