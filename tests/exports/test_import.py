@@ -137,6 +137,13 @@ def test_pyramid_anchors_without_denoising_in_pickled_shards(tmp_path, capsys):
     assert_same_intervals(checkpoint, detector, design.Published(heads, layers=2, temperature=500))
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_classification_head_counts_as_trained_unless_the_config_denies_it(tmp_path, stored):
+    heads = random_weights(design.detr_shapes(32, 32, 48, 7, 2) | (head_shapes(3) if stored else {}))
+    detector = Checkpoint(tmp_path / "in", heads, with_detr=True, detr_config=SMALL).imported()
+    assert list(detector.model.heads) == ["intervals", "authorship"][: 1 + stored]
+
+
 def test_a_classifier_keeps_its_class_order_and_its_argmax(tmp_path):
     heads = random_weights(head_shapes(2))
     checkpoint = Checkpoint(tmp_path / "in", heads, with_detr=False)

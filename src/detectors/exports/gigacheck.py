@@ -112,7 +112,9 @@ def _detector(source: Source, settings: dict[str, Any], tensors: dict[str, Tenso
         prefixes.append("detr.")
         configs["intervals"], weights["intervals"] = _intervals(settings.get("detr_config") or {}, tensors)
         calibration = Calibration(overall=Threshold(float(logit(_INTERVAL_SCORE))), interval_threshold=_INTERVAL_SCORE)
-    if not settings.get("with_detr") or settings.get("trained_classification_head"):
+    # Upstream counts a head as trained unless the config says that it is not.
+    stored = any(name.startswith("classification_head.") for name in tensors)
+    if not settings.get("with_detr") or settings.get("trained_classification_head", stored) is not False:
         prefixes.append("classification_head.")
         weights["authorship"] = classifier_weights(under(prefixes[-1], tensors))
         configs["authorship"] = _classifier(settings, len(weights["authorship"].get("layers.4.bias", range(2))))
