@@ -1,8 +1,10 @@
 """Writing files and folders so that a kill or a full disk never leaves half of one."""
 
+import errno
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +28,8 @@ def atomic(target: Path) -> Iterator[Path]:
         yield partial
         for path in [*partial.rglob("*"), partial]:
             _flush(path)
+        if target.is_dir() and partial.is_dir():
+            target.rmdir()  # Windows renames onto no folder, not even an empty one
         partial.replace(target)
         _flush(target.parent)
     finally:
@@ -56,9 +60,27 @@ def require_unused(folder: Path, remedy: str = "Choose another folder.") -> None
         raise InputError(f"{folder} already exists, and is never overwritten. {remedy}")
 
 
+def follow_umask(folder: Path) -> None:
+    """Give every file the mode of a newly made one. safetensors makes its files for their owner alone."""
+    probe = folder / f"{PARTIAL_PREFIX}mode"  # reading the umask would change it, for every thread
+    probe.touch()
+    mode = stat.S_IMODE(probe.stat().st_mode)
+    probe.unlink()
+    for path in folder.rglob("*"):
+        if path.is_file() and stat.S_IMODE(path.stat().st_mode) != mode:
+            path.chmod(mode)
+
+
 def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """Windows syncs only files that are open for writing, and some network disks sync no folder."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    except PermissionError:
+        return
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
     finally:
         os.close(descriptor)

@@ -17,7 +17,7 @@ from detectors.encoder.source import quiet_transformers
 from detectors.encoder.tuning import is_adapter
 from detectors.errors import InputError
 from detectors.exports.card import model_card
-from detectors.files import atomic, write_json
+from detectors.files import atomic, follow_umask, write_json
 from detectors.inference.detector import Detector
 from detectors.inference.export import ENCODER, MANIFEST, SEEN, TOKENIZER, WEIGHTS, WORDING, Export, Manifest
 from detectors.model import under
@@ -51,6 +51,7 @@ def write_weights(folder: Path, manifest: Manifest, weights: Mapping[str, Tensor
     folder.mkdir(parents=True, exist_ok=True)
     safetensors.torch.save_file({name: weight.cpu().contiguous() for name, weight in weights.items()}, folder / WEIGHTS)
     write_json(folder / MANIFEST, asdict(manifest))
+    follow_umask(folder)
 
 
 @contextmanager
@@ -59,6 +60,7 @@ def new_folder(target: Path) -> Iterator[Path]:
     try:
         with atomic(target.resolve()) as folder:
             yield folder
+            follow_umask(folder)
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot write {target}: {error}") from None
 
@@ -101,6 +103,7 @@ def write_seen(folder: Path, detector: Detector) -> None:
     safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
     # It tells whoever holds a text that the model was trained on it, so `hf upload` and git are to leave it out.
     (folder / ".gitignore").write_text(f"{SEEN}\n", encoding="utf-8")
+    follow_umask(folder)
 
 
 def write_card(folder: Path, card: str) -> None:
