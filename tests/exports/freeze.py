@@ -22,7 +22,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from detectors import Detector
 from detectors.cli.main import main
-from detectors.inference.export import FORMAT_VERSION
+from detectors.inference.manifest import FORMAT_VERSION
 
 COMMON = "encoder=minilm-multi encoder.name=base encoder.layer=1 checkpoint.keep=1 cache.dir=cache".split()
 DECODER = "width=8 attention_heads=2 feedforward=8 encoder_layers=1 decoder_layers=2 num_queries=4".split()

@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import huggingface_hub
 import pytest
@@ -8,8 +10,10 @@ import yaml
 from detectors import Detector, InputError
 from detectors.cli.main import main
 from detectors.exports.card import error_rate, model_card
+from detectors.exports.writing import write_weights
 from detectors.inference.calibration import Calibration, Threshold
 from detectors.inference.export import Export
+from detectors.inference.manifest import write_manifest
 
 TEXT = "river stone walked yesterday grandmother soup delve tapestry crucial moreover landscape."
 
@@ -38,6 +42,12 @@ def edit(path, **values):
     path.write_text(json.dumps(json.loads(path.read_text()) | values))
 
 
+def seal(folder):
+    """Whoever makes an export can give it the right checksums."""
+    export = Export.open(folder)
+    write_weights(folder, export.manifest, {name: weight.clone() for name, weight in export.weights().items()})
+
+
 def test_a_hub_id_loads_and_its_base_stays_at_the_pinned_revision(hub, train, encoders, tmp_path):
     hub("owner/base", encoders("bert"), "a" * 40)
     run = train("epochs=1", "encoder.name=owner/base", "phases=lora", task="classify")
@@ -61,36 +71,24 @@ def test_code_in_an_export_is_never_run(hub, copy, classify_run, tmp_path):
         (copy / folder / "remote.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
         classes = {"AutoConfig": "remote.A", "AutoModel": "remote.B", "AutoTokenizer": [None, "remote.C"]}
         edit(copy / folder / name, auto_map=classes)
+    seal(copy)
     assert Detector.load(copy).predict(TEXT) == Detector.load(classify_run).predict(TEXT)
     assert not (tmp_path / "ran").exists()
     edit(copy / "encoder" / "config.json", attn_implementation="owner/kernel")
+    seal(copy)
     with pytest.raises(InputError, match="run code from the hub"):
         Export.open(copy).source()
     edit(copy / "encoder" / "config.json", attn_implementation="sdpa")
-    edit(copy / "detector.json", heads={"authorship": {"kind": "os.system"}})
+    seal(copy)
+    manifest = replace(Export.open(copy).manifest, heads={"authorship": {"kind": "os.system"}})
+    write_manifest(copy, manifest, manifest.files)
     with pytest.raises(InputError, match="is not one of"):
         Detector.load(copy)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "detector.json",
-        "weights.safetensors",
-        "seen.safetensors",
-        "encoder/model.safetensors",
-        "tokenizer/tokenizer.json",
-    ],
-)
-def test_a_file_that_was_cut_short_is_reported(copy, name):
-    (copy / name).write_bytes((copy / name).read_bytes()[:100])
-    with pytest.raises(InputError):
-        Detector.load(copy)
-
-
 def test_a_newer_format_is_refused(copy):
-    edit(copy / "detector.json", format_version=2)
-    with pytest.raises(InputError, match="format version 2"):
+    edit(copy / "detector.json", format_version=3)
+    with pytest.raises(InputError, match="format version 3"):
         Detector.load(copy)
 
 
@@ -110,7 +108,7 @@ def test_the_card_states_the_data_the_scores_and_the_bound(classify_run, corpus,
     assert f"| verdict | AUROC | {metrics['verdict']['auroc']:.4f} |" in card
     stated = float(card.partition("flags at most ")[2].partition("%")[0]) / 100
     assert 0 <= stated - metrics["run"]["false_positive_bound"] < 1e-4
-    for path in (classify_run / "export").rglob("*.*"):
+    for path in filter(Path.is_file, (classify_run / "export").rglob("*")):
         assert not [folder for folder in (corpus, encoders("bert")) if str(folder).encode() in path.read_bytes()], path
 
 

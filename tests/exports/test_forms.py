@@ -106,9 +106,8 @@ def test_every_form_of_a_classifier_agrees_with_its_run(train, shipped, encoder,
     assert not (adapter / "encoder").exists()
     apart = [name for name in safetensors.torch.load_file(standalone / "weights.safetensors") if "encoder." in name]
     assert bool(apart) == ("encoder.quantization=4bit" in extra)
-    kinds = {path.suffix or path.name for form in (adapter, standalone, stock) for path in form.rglob("*.*")}
-    assert kinds == {".json", ".safetensors", ".md", ".gitignore"}
-    assert (standalone / ".gitignore").read_text().split() == ["seen.safetensors"]
+    files = [path for form in (adapter, standalone, stock) for path in form.rglob("*") if path.is_file()]
+    assert {path.suffix or path.name for path in files} == {".json", ".safetensors", ".md", ".gitignore"}
 
 
 @pytest.mark.slow

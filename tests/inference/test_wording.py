@@ -217,5 +217,5 @@ def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):
     path = shutil.copytree(run / "export", tmp_path / "export") / "weights.safetensors"
     weights = safetensors.torch.load_file(path)
     safetensors.torch.save_file({name: value.clone() for name, value in weights.items() if "rarity" not in name}, path)
-    with pytest.raises(InputError, match="wording is missing"):
+    with pytest.raises(InputError, match=r"weights\.safetensors is damaged"):
         Detector.load(path.parent)

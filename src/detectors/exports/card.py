@@ -8,7 +8,7 @@ import yaml
 
 from detectors.data.config import MAX_CHARACTERS
 from detectors.inference.calibration import Calibration, Threshold
-from detectors.inference.export import Manifest
+from detectors.inference.manifest import Manifest
 from detectors.pages.markdown import literal, table
 
 THRESHOLD_FREE_METRICS = {

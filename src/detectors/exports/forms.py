@@ -18,7 +18,7 @@ from detectors.exports.runs import Run
 from detectors.exports.writing import describe, describe_bundled, fill_export, new_folder, save_model, write_parts
 from detectors.files import require_unused
 from detectors.inference.detector import Detector
-from detectors.inference.export import ENCODER, TOKENIZER, Export
+from detectors.inference.export import ENCODER, Export
 from detectors.settings import require_choice
 
 log = logging.getLogger(__name__)
@@ -87,8 +87,7 @@ def _base(export: Export, run: Run | None, given: str | None) -> Source:
         if run is None:
             raise InputError(f"{export.folder} holds its encoder, and does not say where that came from. {remedy}")
         given = run.config["encoder"]["name"]
-    tokenizer = export.folder / TOKENIZER
-    source = Source.resolve(replace(config, name=given or config.name), tokenizer if tokenizer.is_dir() else None)
+    source = Source.resolve(replace(config, name=given or config.name), export.tokenizer())
     if source.identity != export.manifest.base_identity:
         raise InputError(f"{source.config.name} is not the encoder under {export.folder}. {remedy}")
     if source.is_local:

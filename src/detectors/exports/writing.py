@@ -1,25 +1,29 @@
 """Writing a detector as an export."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from detectors.encoder.rows import folded_tables, is_rows
-from detectors.encoder.source import quiet_transformers
+from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table
+from detectors.encoder.source import Source, quiet_transformers
 from detectors.encoder.tuning import is_adapter
 from detectors.errors import InputError
 from detectors.exports.card import model_card
-from detectors.files import atomic, follow_umask, write_json
+from detectors.files import atomic, follow_umask
+from detectors.inference.checksums import file_checksums
 from detectors.inference.detector import Detector
-from detectors.inference.export import ENCODER, MANIFEST, SEEN, TOKENIZER, WEIGHTS, WORDING, Export, Manifest
+from detectors.inference.export import ENCODER, SEEN, TOKENIZER, WEIGHTS, WORDING, Export, export_holding, files_in
+from detectors.inference.manifest import Manifest, write_manifest
 from detectors.model import under
 
 CARD = "README.md"
@@ -34,23 +38,27 @@ def describe(detector: Detector) -> Manifest:
 
 
 def describe_bundled(detector: Detector) -> Manifest:
+    return _bundled(describe(detector))
+
+
+def _bundled(manifest: Manifest) -> Manifest:
     """The manifest of a folder that holds the encoder, whose name is then only a credit."""
-    manifest, source = replace(describe(detector), bundled=True), detector.model.encoder.source
-    if not source.is_local:
+    manifest, encoder = replace(manifest, bundled=True), manifest.encoder
+    if encoder.revision:
         return manifest
-    folder = Path(source.config.name)
-    if folder.name != ENCODER or not (folder.parent / MANIFEST).is_file():
-        return replace(manifest, encoder=replace(source.config, name=folder.name))
-    earlier = Export.open(folder.parent).manifest
-    encoder = replace(source.config, name=earlier.encoder.name, revision=earlier.encoder.revision)
+    if not (holder := export_holding(encoder)):
+        return replace(manifest, encoder=replace(encoder, name=Path(encoder.name).name))
+    earlier = holder.manifest
+    encoder = replace(encoder, name=earlier.encoder.name, revision=earlier.encoder.revision)
     return replace(manifest, encoder=encoder, base_identity=earlier.base_identity)
 
 
 def write_weights(folder: Path, manifest: Manifest, weights: Mapping[str, Tensor]) -> None:
-    """The two files that make a folder loadable."""
+    """The two files that make a folder loadable. The manifest lists the others, so they must be there already."""
     folder.mkdir(parents=True, exist_ok=True)
     safetensors.torch.save_file({name: weight.cpu().contiguous() for name, weight in weights.items()}, folder / WEIGHTS)
-    write_json(folder / MANIFEST, asdict(manifest))
+    names = [WEIGHTS, *files_in(folder, TOKENIZER), *files_in(folder, ENCODER), *[SEEN] * (folder / SEEN).is_file()]
+    write_manifest(folder, manifest, file_checksums(folder, names))
     follow_umask(folder)
 
 
@@ -72,38 +80,62 @@ def write_export(detector: Detector, target: Path, bundle: bool | None = None) -
 
 def fill_export(folder: Path, detector: Detector, bundle: bool | None = None) -> None:
     """Unless `bundle` says otherwise, the encoder is included where the hub cannot supply it."""
-    weights, source = detector.model.trained_weights(), detector.model.encoder.source
+    manifest, weights = describe(detector), detector.model.trained_weights()
+    if bundle or (bundle is None and _needs_encoder(manifest, weights)):
+        manifest, weights = _bundled(manifest), _write_encoder(folder, detector.model.encoder.source, weights)
+    write_parts(folder, detector, manifest, weights)
+
+
+def copy_export(export: Export, target: Path, bundle: bool | None = None) -> None:
+    """Copy an export that may have been written without its encoder, and add that as `fill_export` would."""
+    manifest, weights = export.manifest, export.weights()
+    with new_folder(target) as folder:
+        shutil.copytree(export.folder, folder)
+        if not manifest.bundled and (bundle or (bundle is None and _needs_encoder(manifest, weights))):
+            manifest = _bundled(manifest)
+            write_weights(folder, manifest, _write_encoder(folder, export.source(), weights))
+            write_card(folder, model_card(manifest, export.calibration))
+
+
+def _needs_encoder(manifest: Manifest, weights: Mapping[str, Tensor]) -> bool:
+    return manifest.encoder.revision is None or bool(_retrained(weights))
+
+
+def _retrained(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     tuned = under("encoder.", weights)
-    retrained = {name: weight for name, weight in tuned.items() if not is_adapter(name) and not is_rows(name)}
-    if not (bundle or (bundle is None and (source.is_local or retrained))):
-        write_parts(folder, detector, describe(detector), weights)
-        return
+    return {name: weight for name, weight in tuned.items() if not is_adapter(name) and not is_rows(name)}
+
+
+def _write_encoder(folder: Path, source: Source, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the weights that did not go into it."""
+    retrained = _retrained(weights)
     body = source.load(torch.device("cpu"), torch.float32 if retrained else "auto", quantize=False)
-    if retrained:
-        retrained |= folded_tables(detector.model.encoder.loaded())
-        weights = {name: weight for name, weight in weights.items() if not is_rows(name)}
     body.load_state_dict(retrained, strict=False)
-    save_model(body, folder / ENCODER)
     rest = {name: weight for name, weight in weights.items() if name.removeprefix("encoder.") not in retrained}
-    write_parts(folder, detector, describe_bundled(detector), rest)
+    for name in [name for name in rest if retrained and name.endswith(TOKENS)]:
+        changes = rest.pop(name.removesuffix(TOKENS) + CHANGES)
+        plain_table(body).weight.index_add_(0, rest.pop(name).cpu(), changes.cpu())
+    save_model(body, folder / ENCODER)
+    return rest
 
 
 def write_parts(folder: Path, detector: Detector, manifest: Manifest, weights: Mapping[str, Tensor]) -> None:
-    """All of an export but the encoder's own folder."""
+    """All of an export but the encoder's own folder, which comes first."""
     weights = {name: weight for name, weight in weights.items() if name != "log_variances"}
     if detector.wording and detector.calibration.wording:
         weights |= {WORDING + name: values for name, values in detector.wording.tensors().items()}
-    write_weights(folder, manifest, weights)
-    detector.model.encoder.source.tokenizer.save_pretrained(folder / TOKENIZER)
     write_seen(folder, detector)
+    detector.model.encoder.source.tokenizer.save_pretrained(folder / TOKENIZER)
     write_card(folder, model_card(manifest, detector.calibration))
+    write_weights(folder, manifest, weights)
 
 
 def write_seen(folder: Path, detector: Detector) -> None:
-    safetensors.numpy.save_file({"digests": detector.seen}, folder / SEEN)
-    # It tells whoever holds a text that the model was trained on it, so `hf upload` and git are to leave it out.
-    (folder / ".gitignore").write_text(f"{SEEN}\n", encoding="utf-8")
-    follow_umask(folder)
+    path = folder / SEEN
+    path.parent.mkdir(parents=True, exist_ok=True)
+    safetensors.numpy.save_file({"digests": np.unique(detector.seen)}, path)
+    path.with_name(".gitignore").write_text("*\n", encoding="utf-8")
+    follow_umask(path.parent)
 
 
 def write_card(folder: Path, card: str) -> None:

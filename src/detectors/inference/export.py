@@ -1,11 +1,10 @@
-"""Reading the folder that holds an export or a checkpoint."""
+"""Reading the folder that holds an export or a checkpoint. Each file is checked before it is used."""
 
 import hashlib
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import safetensors.numpy
@@ -20,33 +19,22 @@ from detectors.encoder.config import EncoderConfig
 from detectors.encoder.source import Source
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration, Threshold
-from detectors.settings import require_choice, strict
+from detectors.inference.checksums import file_checksums
+from detectors.inference.manifest import MANIFEST, Manifest, damaged, read_manifest
+from detectors.inference.sanity import file_faults, non_finite, zeroed
+from detectors.settings import strict
 
-FORMAT_VERSION = 1
-MANIFEST = "detector.json"
 WEIGHTS = "weights.safetensors"
 WORDING = "wording."
 """How the names of its weights start."""
-SEEN = "seen.safetensors"
+SEEN = ".cache/huggingface/seen.safetensors"
+"""It tells whoever holds a text that the model was trained on it. The hub's client never uploads this folder."""
+SEEN_IN_VERSION_1 = "seen.safetensors"
 TOKENIZER = "tokenizer"
 ENCODER = "encoder"
 _DATA_FILES = ("*.json", "*.safetensors", f"{TOKENIZER}/*")
-
-
-@dataclass
-class Manifest:
-    """The contents of `detector.json`."""
-
-    encoder: EncoderConfig
-    heads: dict[str, Any]
-    main: str
-    calibration: dict[str, Any]
-    provenance: dict[str, Any] = field(default_factory=dict)
-    bundled: bool = False
-    """Whether the encoder's weights are in the folder, or at `encoder.name` and its revision."""
-    base_identity: str | None = None
-    """Of the pretrained weights that training began from, which in a local folder may have changed since."""
-    format_version: int = FORMAT_VERSION
+_READ_BY_TRANSFORMERS = (".json", ".safetensors", ".model", ".txt")
+_FEWEST_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -56,24 +44,21 @@ class Export:
 
     @classmethod
     def open(cls, source: str | Path, revision: str | None = None) -> Self:
-        """`source` is an export, a checkpoint, a run's folder or a hub id."""
+        """`source` is an export, a checkpoint, a run's folder or a hub id. Only the manifest is read yet."""
         folder = locate(source, revision, _DATA_FILES)
         if (folder / "export" / MANIFEST).is_file():
             folder /= "export"
-        try:
-            values = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-            version = values["format_version"]
-        except FileNotFoundError:
-            raise InputError(f"{source} is not an export: it has no {MANIFEST}.{_what_it_may_be(folder)}") from None
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder / MANIFEST} is damaged: {error}") from None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{source} has format version {version}; this release reads {FORMAT_VERSION}. Install a newer release."
-            )
-        manifest = strict(Manifest, values, MANIFEST)
-        require_choice(f"{MANIFEST}.main", manifest.main, manifest.heads)
-        return cls(folder, manifest)
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{source} is not an export: it has no {MANIFEST}.{_what_it_may_be(folder)}")
+        export = cls(folder, read_manifest(folder / MANIFEST))
+        needed = [WEIGHTS, *export.manifest.files]
+        if not export.is_checkpoint:
+            needed += [f"{TOKENIZER}/tokenizer.json", f"{TOKENIZER}/tokenizer_config.json"]
+        if export.manifest.bundled:
+            needed.append(f"{ENCODER}/config.json")
+        if missing := sorted({name for name in needed if name != SEEN and not (folder / name).is_file()}):
+            raise InputError(f"{folder} is incomplete: it lacks {', '.join(missing)}. Copy or download it again.")
+        return export
 
     @property
     def calibration(self) -> Calibration:
@@ -89,34 +74,92 @@ class Export:
         """The pretrained model under this detector. `config` may change its settings."""
         config = config or self.manifest.encoder
         if self.manifest.bundled:
+            self._verify(files_in(self.folder, ENCODER))
             config = replace(config, name=str(self.folder / ENCODER), revision=None)
-        tokenizer = self.folder / TOKENIZER
-        source = Source.resolve(config, tokenizer if tokenizer.is_dir() else None)
+        elif config.revision is None and not Path(config.name).expanduser().is_dir():
+            raise InputError(
+                f"{self.folder} needs its encoder, and there is no folder {config.name}. "
+                f"If that has moved, change encoder.name in {MANIFEST}."
+            )
+        source = Source.resolve(config, self.tokenizer())
         if not self.manifest.bundled and source.identity != self.manifest.base_identity:
             raise InputError(f"The encoder at {config.name} is no longer the one that {self.folder} was trained on.")
+        # From a folder with no tokenizer, transformers makes one that knows only its special tokens.
+        if source.tokenizer.vocab_size < _FEWEST_TOKENS:
+            raise InputError(f"The tokenizer of {self.folder}, or of its encoder {config.name}, has no vocabulary.")
         return source
 
+    def tokenizer(self) -> Path | None:
+        """Its folder. A checkpoint has none, and uses that of its encoder or of the export that holds that."""
+        if (self.folder / TOKENIZER).is_dir():
+            self._verify(files_in(self.folder, TOKENIZER))
+            return self.folder / TOKENIZER
+        holder = export_holding(self.manifest.encoder)
+        return holder and holder.tokenizer()
+
     def weights(self) -> dict[str, Tensor]:
+        path = self.folder / WEIGHTS
+        if self.manifest.files:
+            self._verify([WEIGHTS])
         try:
-            return safetensors.torch.load_file(self.folder / WEIGHTS)
+            weights = safetensors.torch.load_file(path)
         except (OSError, SafetensorError) as error:
-            raise InputError(f"{self.folder / WEIGHTS} is missing or damaged: {error}") from None
+            raise damaged(path, str(error)) from None
+        for fault in (*non_finite(weights), *(() if self.manifest.files else zeroed(weights, self.manifest.heads))):
+            raise damaged(path, fault)
+        return weights
 
     def seen(self) -> np.ndarray:
-        path = self.folder / SEEN
+        """The sorted digests of the training texts, or none if the export came without them."""
+        name = next((name for name in (SEEN, SEEN_IN_VERSION_1) if (self.folder / name).is_file()), None)
+        if name is None:
+            return np.empty(0, np.uint64)
+        if name in self.manifest.files:
+            self._verify([name])
         try:
-            return safetensors.numpy.load_file(path)["digests"] if path.is_file() else np.empty(0, np.uint64)
-        except (KeyError, SafetensorError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
+            digests = safetensors.numpy.load_file(self.folder / name)["digests"]
+        except (OSError, KeyError, SafetensorError) as error:
+            raise damaged(self.folder / name, str(error)) from None
+        if not digests.all() or (digests[1:] < digests[:-1]).any():
+            raise damaged(self.folder / name, "its digests are out of order")
+        return digests
 
     def digest(self) -> str:
         """Changes whenever a prediction could, and not when the folder is moved."""
         digest = xxhash.xxh3_128()
-        for pattern in (MANIFEST, WEIGHTS, f"{TOKENIZER}/*.*", f"{ENCODER}/*.*"):
+        for pattern in (MANIFEST, *(() if self.manifest.files else (WEIGHTS, f"{TOKENIZER}/*.*", f"{ENCODER}/*.*"))):
             for path in sorted(self.folder.glob(pattern)):
                 with path.open("rb") as file:
                     hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
+
+    def _verify(self, names: Iterable[str]) -> None:
+        try:
+            if not (listed := self.manifest.files):
+                for name in names:
+                    for fault in file_faults(self.folder / name):
+                        raise damaged(self.folder / name, fault)
+                return
+            for name, checksum in file_checksums(self.folder, names).items():
+                if name not in listed:
+                    raise InputError(f"{self.folder / name} is no part of the export, and could change it. Remove it.")
+                if checksum != listed[name]:
+                    raise damaged(self.folder / name, f"its checksum is not the one in {MANIFEST}")
+        except OSError as error:
+            raise InputError(f"Cannot read {self.folder}: {error}") from None
+
+
+def files_in(folder: Path, part: str) -> list[str]:
+    """Those of `ENCODER` or `TOKENIZER` that loading may read. File managers leave others."""
+    paths = (folder / part).glob("[!.]*")
+    return [f"{part}/{path.name}" for path in paths if path.suffix in _READ_BY_TRANSFORMERS]
+
+
+def export_holding(encoder: EncoderConfig) -> Export | None:
+    """The export whose own encoder this is, as after `init_from`."""
+    folder = Path(encoder.name)
+    inside = encoder.revision is None and folder.name == ENCODER and (folder.parent / MANIFEST).is_file()
+    return Export(folder.parent, read_manifest(folder.parent / MANIFEST)) if inside else None
 
 
 def _what_it_may_be(folder: Path) -> str:

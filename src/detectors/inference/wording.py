@@ -69,7 +69,11 @@ class Wording:
         shapes = {"rarity": (1 << _BITS,), "weights": ((1 << _BITS) + 1,)}
         if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
             raise InputError("The export's model of wording is missing or damaged.")
-        return cls(**{name: tensor.numpy().copy() for name, tensor in tensors.items()})
+        wording = cls(*(tensors[name].numpy().copy() for name in shapes))
+        kept, weighed = wording.rarity > 0, wording.weights[:-1] != 0
+        if (kept != weighed).sum() >= max(kept.sum() / 100, 1) or not kept.any():
+            raise InputError("The export's model of wording is damaged: it is partly zeros.")
+        return wording
 
     def tensors(self) -> dict[str, Tensor]:
         return {name: torch.from_numpy(values) for name, values in vars(self).items()}
