@@ -81,7 +81,7 @@ def calibration(wording):
 def test_the_odds_are_those_of_scikit_learns_own_features(texts):
     # Scikit-learn hashes nothing. Of the 930 features of 30 tokens, only some 930² / 2¹⁹ = 2 pairs share a hash.
     texts = [replace(text, ids=text.ids * 30 // VOCABULARY) for text in texts]
-    wording = fit(texts)
+    wording = fit(texts).teacher
 
     def words(ids):
         return " ".join(f"t{token}" for token in ids)
@@ -101,7 +101,7 @@ def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
     pairs = zip(texts[::2], texts[1::2], strict=True)
     mixed = [text_of(np.concatenate([human.ids, ai.ids]), ((512, 1023),), label="mixed") for human, ai in pairs]
     unmarked = [text_of(text.ids, label="mixed") for text in texts[::2]]
-    np.testing.assert_allclose(fit([*mixed, *unmarked]).weights, wording.weights, atol=0.01)
+    np.testing.assert_allclose(fit([*mixed, *unmarked]).teacher.weights, wording.teacher.weights, atol=0.01)
 
 
 def test_too_little_of_either_kind_gives_no_model(texts):

@@ -17,7 +17,9 @@ from torch import Tensor
 from detectors.batch import Window
 from detectors.errors import InputError
 from detectors.inference.calibration.length import Stretches
+from detectors.inference.calibration.platt import fit_platt
 from detectors.records import Record, Span
+from detectors.text.frequency import DocumentFrequency
 from detectors.text.windows import Tokenized
 
 # Stored weights and calibrations depend on these.
@@ -28,6 +30,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 _LEAST_TOKENS, _MOST_TOKENS = 50_000, 4_000_000  # of each kind of writing; of both
 _SHORTEST_PIECE, _PIECES_OF_A_TEXT = 16, 50
+_C, _PIECES_FOR_UNIT_C = 10, 3000  # the inverse of the penalty on the weights
 _CHUNK = 1024
 
 
@@ -37,6 +40,8 @@ class Wording:
     """The inverse document frequency of each hashed feature, or 0 if too few texts had it."""
     weights: np.ndarray
     """Of each feature, and last the intercept."""
+    teacher: Self | None = None
+    """A closer fit, with the rare features too, which weighs the labels in training. It is never stored."""
 
     @classmethod
     def fit(
@@ -44,22 +49,33 @@ class Wording:
     ) -> Self | None:
         """From a sample of the training rows, each fetched by its number. None if they are too few to learn from."""
         pieces, labels = [], []
-        tokens = np.zeros(2)
+        tokens, frequency = np.zeros(2), DocumentFrequency(1 << _BITS)
         for index in np.random.default_rng(0).permutation(rows).tolist():
-            for piece, machine in _pieces(text(index), is_machine):
+            one, first = text(index), len(pieces)
+            for piece, machine in _pieces(one, is_machine):
                 pieces.append(_features(piece))
                 labels.append(machine)
                 tokens[int(machine)] += len(piece)
+            if own := pieces[first:]:
+                frequency.add(one.ids, np.concatenate(own))
             if tokens.sum() > _MOST_TOKENS:
                 break
-        if tokens.min() < _LEAST_TOKENS:
+        if tokens.min() < _LEAST_TOKENS or not frequency.common.any():
             return None
-        from sklearn.linear_model import LogisticRegression  # slow to import, and scoring does without it
-
         holders = np.bincount(np.concatenate(pieces), minlength=1 << _BITS)
         rarity = ((np.log((1 + len(pieces)) / (1 + holders)) + 1) * (holders > 1)).astype(np.float32)
+        # A close fit to few texts is surer of those than of others, which would give them away too.
+        loose = cls._regression(pieces, labels, rarity * frequency.common, min(len(pieces) / _PIECES_FOR_UNIT_C, _C))
+        slope, intercept = fit_platt(loose._logits(pieces), np.array(labels))  # undoes the shrinking of the odds
+        weights = np.append(slope * loose.weights[:-1], slope * loose.weights[-1] + intercept).astype(np.float32)
+        return cls(loose.rarity, weights, cls._regression(pieces, labels, rarity, _C))
+
+    @classmethod
+    def _regression(cls, pieces: Sequence[np.ndarray], labels: Sequence[bool], rarity: np.ndarray, c: float) -> Self:
+        from sklearn.linear_model import LogisticRegression  # slow to import, and scoring does without it
+
         sizes = np.array([len(piece) for piece in pieces])
-        model = LogisticRegression(C=10, tol=1e-6, max_iter=300)
+        model = LogisticRegression(C=c, tol=1e-6, max_iter=300)
         with threadpool_limits(1):  # the same weights whatever the launcher allows
             model.fit(_matrix(pieces, rarity), labels, sizes / sizes.mean())
         return cls(rarity, np.append(model.coef_, model.intercept_).astype(np.float32))
@@ -69,14 +85,14 @@ class Wording:
         shapes = {"rarity": (1 << _BITS,), "weights": ((1 << _BITS) + 1,)}
         if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
             raise InputError("The export's model of wording is missing or damaged.")
-        wording = cls(*(tensors[name].numpy().copy() for name in shapes))
+        wording = cls(tensors["rarity"].numpy().copy(), tensors["weights"].numpy().copy())
         kept, weighed = wording.rarity > 0, wording.weights[:-1] != 0
         if (kept != weighed).sum() >= max(kept.sum() / 100, 1) or not kept.any():
             raise InputError("The export's model of wording is damaged: it is partly zeros.")
         return wording
 
     def tensors(self) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(values) for name, values in vars(self).items()}
+        return {"rarity": torch.from_numpy(self.rarity), "weights": torch.from_numpy(self.weights)}
 
     def read(self, text: Tokenized, zones: Sequence[Span], evidence: np.ndarray) -> Stretches | None:
         """`zones` and `evidence` are those of the text's windows. One window is left to the network alone."""
@@ -92,7 +108,7 @@ class Wording:
         return Stretches(odds, evidence[windows], cores, text.record.fields.get("lang"))
 
     def of_window(self, window: Window) -> float:
-        return float(self._logits([_features(window.ids[1:-1])])[0]) if len(window) > 2 else 0.0
+        return float((self.teacher or self)._logits([_features(window.ids[1:-1])])[0]) if len(window) > 2 else 0.0
 
     def _logits(self, features: Sequence[np.ndarray]) -> np.ndarray:
         return _matrix(features, self.rarity) @ self.weights[:-1] + self.weights[-1]
