@@ -154,13 +154,15 @@ def test_training_the_rows_in_use_is_training_the_whole_table(encoders, kind):
 @pytest.mark.parametrize("part", ["lora", "top", "all"])
 def test_tuned_rows_are_stored_merged_and_kept_when_more_are_opened(encoders, part):
     (encoder, windows), (other, _) = (make(encoders("bert"), lora=LoraConfig(embeddings=True)) for _ in range(2))
+    encoder.tune("all", tokens=tokens_of(windows[1:]))
+    descend(encoder, windows)
     encoder.tune(part, 1, tokens_of(windows[1:]))
     expected = descend(encoder, windows)
     stored = copy.deepcopy({name: weight.detach() for name, weight in encoder.tuned_weights().items()})
     assert stored["embeddings.word_embeddings.row_changes"].any()
     other.load_tuned(stored)
     assert other.identity() == encoder.identity()
-    other.tune(part, 1, np.arange(50))
+    other.tune("all", tokens=np.arange(50))
     torch.testing.assert_close(other.eval()(windows).pool("mean"), expected)
     plain = merged(other)(torch.from_numpy(windows[0].ids)[None].long()).last_hidden_state
     torch.testing.assert_close(plain.mean(1)[0], expected[0], atol=1e-5, rtol=1e-4)

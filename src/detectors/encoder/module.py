@@ -114,7 +114,7 @@ class Encoder(nn.Module):
     def tune(self, part: str, layers: int = 0, tokens: np.ndarray | None = None) -> None:
         """Choose what trains from now on: one of `PARTS`.
 
-        With `tokens`, the ids that occur in training, their embedding rows train too, and no others.
+        With `tokens`, no other token's embedding learns.
         """
         self.frozen = part == "heads"
         if self.frozen and self.body is None:

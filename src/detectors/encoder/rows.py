@@ -1,8 +1,9 @@
-"""Training only the embedding rows of the tokens that occur.
+"""Training only the embedding rows of the tokens that many texts hold.
 
-A multilingual table is most of a small encoder's weights, and the other rows would never get a gradient.
+A multilingual table is most of a small encoder's weights, and a changed row tells that its token was trained on.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,9 +36,25 @@ def is_rows(name: str) -> bool:
 
 def plain_table(body: Any) -> Any:
     """The token embeddings, or None if the model scales them or shares them between modules."""
-    weight = body.get_input_embeddings().weight
-    holders = [module for module in body.modules() if module._parameters.get("weight") is weight]
+    holders = _holders(body)
     return holders[0] if len(holders) == 1 and type(holders[0]) in (nn.Embedding, TunedRows) else None
+
+
+def _holders(body: Any) -> list[Any]:
+    weight = body.get_input_embeddings().weight
+    return [module for module in body.modules() if module._parameters.get("weight") is weight]
+
+
+def freeze_other_rows(body: Any, tokens: Tensor) -> None:
+    """Let only these tokens reach a table that trains as a whole, or its adapter."""
+    for module in {body.get_input_embeddings(), *_holders(body)}:
+        if not isinstance(module, TunedRows):
+            learns = torch.zeros(len(module.weight), dtype=torch.bool).index_fill(0, tokens, True)
+            module.register_forward_hook(partial(_detach_others, learns.to(module.weight.device)))
+
+
+def _detach_others(learns: Tensor, _: nn.Module, inputs: tuple[Tensor, ...], rows: Tensor) -> Tensor:
+    return torch.where(learns[inputs[0], None], rows, rows.detach()) if rows.requires_grad else rows
 
 
 @torch.no_grad()

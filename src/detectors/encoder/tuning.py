@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from detectors.encoder.config import LoraConfig
-from detectors.encoder.rows import is_rows, open_rows, plain_table
+from detectors.encoder.rows import freeze_other_rows, is_rows, open_rows, plain_table
 from detectors.errors import InputError
 from detectors.kernels import speed_up
 from detectors.settings import suggest
@@ -61,13 +61,15 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
 def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig, tokens: Tensor | None = None) -> set[str]:
     """Make `part` trainable, in fp32, and freeze the rest. Returns the names that train.
 
-    With `tokens`, their embedding rows train too, and no others.
+    With `tokens`, no other token's embedding learns.
     """
-    table = None if tokens is None or part == "heads" else plain_table(body)
+    table = None if tokens is None or part != "all" else plain_table(body)
     if tokens is not None and table is not None:
         open_rows(table, tokens)
     if part == "lora":
         add_adapter(body, lora)
+    if tokens is not None:
+        freeze_other_rows(body, tokens)
     weights = named_weights(body)
     if part == "top":
         top = {id(parameter) for block in blocks(body)[1][-layers:] for parameter in block.parameters()}
