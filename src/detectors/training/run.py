@@ -122,7 +122,8 @@ def begin_phase(setup: Setup, team: Team, index: int) -> tuple[Cache | None, int
     config, model = setup.config, setup.detector.model
     phase = config.phases[index]
     torch.manual_seed(config.seed + index)  # a new adapter starts the same on every process
-    tokens = setup.tokens_in_use if phase.train == "all" else None
+    embeds = phase.train == "all" or (phase.train == "lora" and config.encoder.lora.embeddings)
+    tokens = setup.tokens_in_use if embeds else None
     team.together(lambda: model.encoder.tune(phase.train, phase.layers, tokens))
     cache, encoded = None, 0
     if config.caches(phase):

@@ -27,6 +27,7 @@ from detectors.model import Model, build_heads
 from detectors.precision import Precision
 from detectors.records import Record
 from detectors.settings import require_choice, suggest
+from detectors.text.frequency import DocumentFrequency
 from detectors.text.windows import Tokenized
 from detectors.training.budget import phase_budgets, require_known_size_fits, require_memory
 from detectors.training.config import RunConfig, settled_heads
@@ -76,12 +77,13 @@ class Setup:
 
     @cached_property
     def tokens_in_use(self) -> np.ndarray:
-        """No other token's embedding would get a gradient."""
-        windower = self.detector.model.encoder.source.windower
-        used = {*windower.opening, *windower.closing}
-        for text in self.texts["train"]:
-            used.update(text.ids.tolist())
-        return np.array(sorted(used))
+        """Those whose embeddings may learn. A rarer token's would tell which texts were trained on."""
+        source, rows = self.detector.model.encoder.source, len(self.dataset.splits["train"])
+        own, attacked = (DocumentFrequency(len(source.tokenizer)) for _ in range(2))
+        for row, text in enumerate(self.texts["train"]):
+            (own if row < rows else attacked).add(text.ids, text.ids)
+        frame = [*source.windower.opening, *source.windower.closing]
+        return np.union1d(np.flatnonzero(own.common | attacked.common), frame)
 
     def windows(self, *splits: str) -> Examples[Window]:
         texts = Texts.join([self.texts[split] for split in splits if split in self.texts])
