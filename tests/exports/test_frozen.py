@@ -49,3 +49,4 @@ def test_an_old_run_that_stopped_within_a_phase_ends_as_it_did(frozen, tmp_path,
     assert read_json("stopped/metrics.json")["run"]["resumed_from_step"] == 21
     weights = load_file(max(Path("stopped/checkpoints").iterdir()) / "weights.safetensors")
     torch.testing.assert_close(weights, load_file("resumed.safetensors"), atol=1e-4, rtol=0)
+    assert "seen.safetensors" in Path("stopped/.gitignore").read_text().split()  # its old checkpoints have one

@@ -27,6 +27,7 @@ from detectors.training.team import Team
 _CONFIG = "config.yaml"
 _RECORD = "run.json"
 _LOCK = ".lock"
+_PRIVATE = ("seen.safetensors", "left_out.jsonl")  # they tell which rows were trained on
 _FREE = (*OPERATIONAL, "preset")  # the values that a preset gives stand under the phases and heads too
 _TAKEN = "Choose another output=, or go on with its run by adding resume=true."
 _LIBRARIES = (DISTRIBUTION, "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
@@ -85,6 +86,8 @@ def open_run(output: Path, setup: Setup) -> None:
                 partial.write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), encoding="utf-8")
         except OSError as error:
             raise InputError(f"Cannot write to output={output}: {error.strerror}.") from None
+    if not (output / ".gitignore").exists():  # the hub heeds only the topmost one
+        (output / ".gitignore").write_text("".join(f"{name}\n" for name in _PRIVATE), encoding="utf-8")
     if not (output / _RECORD).exists():
         if setup.dataset.left_out:
             write_jsonl(output / "left_out.jsonl", setup.dataset.left_out)
