@@ -161,6 +161,10 @@ def _limits(manifest: Manifest, calibration: Calibration) -> Iterator[str]:
         f"A text of under {calibration.config.min_words} words is `uncertain`. "
         f"One of over {MAX_CHARACTERS:,} characters is refused."
     )
+    yield (
+        "Tuned weights can still reveal training data: a model is surer of the texts that it was trained on. "
+        "Share it only with those who may know which texts they were."
+    )
     if not manifest.encoder.undisguise:
         yield "Invisible characters and look-alike letters reach the encoder as they are, and can change a verdict."
 
