@@ -1,6 +1,5 @@
 """Ranking a sweep's trials on `valid`, and only against trials that were measured alike."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -8,9 +7,11 @@ from typing import Any
 
 import xxhash
 
+from detectors.exports.writing import copy_export
 from detectors.files import atomic, remove, write_json
 from detectors.heads.base import HeadConfig
 from detectors.heads.labels import LabelConfig
+from detectors.inference.export import Export
 from detectors.sweeps.ledger import Ledger, Trial
 from detectors.training.setup import Setup
 
@@ -38,7 +39,7 @@ def basis(setup: Setup) -> str:
     return digest.hexdigest()
 
 
-def conclude(ledger: Ledger, encoded_ahead: int) -> Results:
+def conclude(ledger: Ledger, encoded_ahead: int, bundle: bool | None) -> Results:
     """Write the table, and copy the best trial's export. `encoded_ahead` tokens were cached for all the trials."""
     trials = list(ledger.trials().values())
     groups = _ranked_groups(trials)
@@ -47,8 +48,7 @@ def conclude(ledger: Ledger, encoded_ahead: int) -> Results:
     table = _table(groups, [trial for trial in trials if trial.state != "finished"], ranks)
     remove(ledger.folder / "export")
     if best:
-        with atomic(ledger.folder / "export") as export:
-            shutil.copytree(ledger.run_of(best.number) / "export", export)
+        copy_export(Export.open(ledger.run_of(best.number)), ledger.folder / "export", bundle)
     with atomic(ledger.folder / "results.txt") as path:
         path.write_text(table + "\n", encoding="utf-8", errors="backslashreplace")
     summary = {

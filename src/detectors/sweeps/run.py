@@ -54,7 +54,7 @@ class Sweep:
         for numbers in [fresh, failed] if failed else [fresh]:
             self._work_through(numbers)
             team.gather(None)
-            results = team.on_main(lambda: conclude(ledger, encoded))
+            results = team.on_main(lambda: conclude(ledger, encoded, self._config.export.bundle))
         return results
 
     def _open(self, claim: ExitStack) -> Values:
@@ -133,7 +133,7 @@ class Sweep:
             if judged and crew.on_main(lambda: search.is_poor(self._space.axes, self._ledger.trials().values(), trial)):
                 raise _PrunedError
 
-        facts = carry_out(setup, crew, on_epoch)["run"]
+        facts = carry_out(replace(setup, is_trial=True), crew, on_epoch)["run"]
         trial.state, trial.score, trial.held_out = "finished", facts["valid_score"], facts.get("held_out")
         trial.encoded_tokens = facts["encoded_tokens"]
 

@@ -155,7 +155,8 @@ def _conclude(
     detector.provenance |= {"split": split, "metrics": dict(metrics), "data_fingerprint": setup.dataset.fingerprint}
     kept = {name: head for name, head in detector.model.heads.items() if name in (config.export.heads or [name])}
     remove(output / "export")  # left by a run that was killed just before its end
-    write_export(replace(detector, model=Model(detector.model.encoder, kept)), output / "export", config.export.bundle)
+    bundle = bool(config.export.bundle) if setup.is_trial else config.export.bundle
+    write_export(replace(detector, model=Model(detector.model.encoder, kept)), output / "export", bundle)
     if tracker:
         tracker.plot()
     metrics["run"] = facts | {

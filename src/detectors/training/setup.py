@@ -53,6 +53,8 @@ class Setup:
     start: Export | None
     started: float
     """When preparing began, by `time.monotonic`."""
+    is_trial: bool = False
+    """A sweep adds the encoder to its best trial's export alone."""
 
     @cached_property
     def training_windows(self) -> Examples[Window]:
