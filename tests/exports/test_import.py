@@ -118,7 +118,8 @@ def test_a_detector_matches_the_published_forward_pass(tmp_path, capsys, caplog)
     assert detector.calibration.threshold == pytest.approx(0.8) == detector.calibration.interval_threshold
     assert "not calibrated" in caplog.text
     assert "not calibrated" in (tmp_path / "out" / "README.md").read_text()
-    assert not [path for path in (tmp_path / "out").rglob("*.*") if str(tmp_path).encode() in path.read_bytes()]
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert not [path for path in files if str(tmp_path).encode() in path.read_bytes()]
 
 
 def test_pyramid_anchors_without_denoising_in_pickled_shards(tmp_path, capsys):

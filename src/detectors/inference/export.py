@@ -95,7 +95,7 @@ class Export:
             self._verify(files_in(self.folder, TOKENIZER))
             return self.folder / TOKENIZER
         holder = export_holding(self.manifest.encoder)
-        return holder and holder.tokenizer()
+        return holder.tokenizer() if holder else None
 
     def weights(self) -> dict[str, Tensor]:
         path = self.folder / WEIGHTS

@@ -48,7 +48,8 @@ class Wording:
         cls, rows: int, text: Callable[[int], Tokenized], is_machine: Callable[[Record], bool | None]
     ) -> Self | None:
         """From a sample of the training rows, each fetched by its number. None if they are too few to learn from."""
-        pieces, labels = [], []
+        pieces: list[np.ndarray] = []
+        labels = []
         tokens, frequency = np.zeros(2), DocumentFrequency(1 << _BITS)
         for index in np.random.default_rng(0).permutation(rows).tolist():
             one, first = text(index), len(pieces)
