@@ -118,7 +118,8 @@ def test_a_detector_matches_the_published_forward_pass(tmp_path, capsys, caplog)
     assert detector.calibration.threshold == pytest.approx(0.8) == detector.calibration.interval_threshold
     assert "not calibrated" in caplog.text
     assert "not calibrated" in (tmp_path / "out" / "README.md").read_text()
-    assert not [path for path in (tmp_path / "out").rglob("*.*") if str(tmp_path).encode() in path.read_bytes()]
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert not [path for path in files if str(tmp_path).encode() in path.read_bytes()]
 
 
 def test_pyramid_anchors_without_denoising_in_pickled_shards(tmp_path, capsys):
@@ -135,6 +136,13 @@ def test_pyramid_anchors_without_denoising_in_pickled_shards(tmp_path, capsys):
     assert list(detector.model.heads) == ["intervals"]
     assert "classification_head.dense.weight" in capsys.readouterr().out
     assert_same_intervals(checkpoint, detector, design.Published(heads, layers=2, temperature=500))
+
+
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_classification_head_counts_as_trained_unless_the_config_denies_it(tmp_path, stored):
+    heads = random_weights(design.detr_shapes(32, 32, 48, 7, 2) | (head_shapes(3) if stored else {}))
+    detector = Checkpoint(tmp_path / "in", heads, with_detr=True, detr_config=SMALL).imported()
+    assert list(detector.model.heads) == ["intervals", "authorship"][: 1 + stored]
 
 
 def test_a_classifier_keeps_its_class_order_and_its_argmax(tmp_path):

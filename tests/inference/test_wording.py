@@ -80,7 +80,7 @@ def calibration(wording):
 def test_the_odds_are_those_of_scikit_learns_own_features(texts):
     # Scikit-learn hashes nothing. Of the 930 features of 30 tokens, only some 930² / 2¹⁹ = 2 pairs share a hash.
     texts = [replace(text, ids=text.ids * 30 // VOCABULARY) for text in texts]
-    wording = fit(texts)
+    wording = fit(texts).teacher
 
     def words(ids):
         return " ".join(f"t{token}" for token in ids)
@@ -100,7 +100,7 @@ def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
     pairs = zip(texts[::2], texts[1::2], strict=True)
     mixed = [text_of(np.concatenate([human.ids, ai.ids]), ((512, 1023),), label="mixed") for human, ai in pairs]
     unmarked = [text_of(text.ids, label="mixed") for text in texts[::2]]
-    np.testing.assert_allclose(fit([*mixed, *unmarked]).weights, wording.weights, atol=0.01)
+    np.testing.assert_allclose(fit([*mixed, *unmarked]).teacher.weights, wording.teacher.weights, atol=0.01)
 
 
 def test_too_little_of_either_kind_gives_no_model(texts):
@@ -210,5 +210,5 @@ def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):
     path = shutil.copytree(run / "export", tmp_path / "export") / "weights.safetensors"
     weights = safetensors.torch.load_file(path)
     safetensors.torch.save_file({name: value.clone() for name, value in weights.items() if "rarity" not in name}, path)
-    with pytest.raises(InputError, match="wording is missing"):
+    with pytest.raises(InputError, match=r"weights\.safetensors is damaged"):
         Detector.load(path.parent)

@@ -8,7 +8,7 @@ import yaml
 
 from detectors.data.config import MAX_CHARACTERS
 from detectors.inference.calibration import Calibration, Threshold
-from detectors.inference.export import Manifest
+from detectors.inference.manifest import Manifest
 from detectors.pages.markdown import literal, table
 
 THRESHOLD_FREE_METRICS = {
@@ -162,6 +162,10 @@ def _limits(manifest: Manifest, calibration: Calibration) -> Iterator[str]:
     yield (
         f"A text of under {calibration.config.min_words} words is `uncertain`. "
         f"One of over {MAX_CHARACTERS:,} characters is refused."
+    )
+    yield (
+        "Tuned weights can still reveal training data: a model is surer of the texts that it was trained on. "
+        "Share it only with those who may know which texts they were."
     )
     if not manifest.encoder.undisguise:
         yield "Invisible characters and look-alike letters reach the encoder as they are, and can change a verdict."

@@ -158,8 +158,9 @@ def begin_phase(setup: Setup, context: DistributedContext, index: int) -> Featur
     if not config.caches(phase):
         leave_gpu(_in_memory(setup))
     torch.manual_seed(config.seed + index)  # a new adapter starts the same on every process
+    embeds = phase.train == "all" or (phase.train == "lora" and config.encoder.lora.embeddings)
     with context.synced():
-        encoder.tune(phase.train, phase.layers, setup.tokens_in_use if phase.train == "all" else None)
+        encoder.tune(phase.train, phase.layers, setup.tokens_in_use if embeds else None)
     if config.caches(phase):
         cache = cache_builder(setup, context, index).build(phase.epochs)
     if cache is None:
