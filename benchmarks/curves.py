@@ -21,10 +21,10 @@ from benchmarks.baselines.base import Baseline
 from benchmarks.baselines.classifiers import Advacheck, PublishedLora, TrainerLora
 from benchmarks.speed.ours import CONTEXT, LORA
 from detectors.files import write_json
+from detectors.training.build import Setup
 from detectors.training.config import load_config
+from detectors.training.fit import fit, set_up
 from detectors.training.loop import PhaseLoop
-from detectors.training.run import fit, set_up
-from detectors.training.setup import Setup
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
 _THREE_HEADS = ["task=pan_binary"]
@@ -71,16 +71,14 @@ def follow_ours(setup: Setup, curve: Curve) -> None:
             )
 
         def score(self) -> float:
-            texts = setup.texts["valid"]
-            with self._as_exported():
-                metrics = calibrate_and_measure(
-                    setup.detector, texts, find_together(setup.detector, CONTEXT, texts, self.cache)
-                )
+            texts, detector = setup.texts["valid"], setup.detector()
+            with self.optimizer.averaged():
+                metrics = calibrate_and_measure(detector, texts, find_together(detector, CONTEXT, texts, self.cache))
             self.model.train()
-            return monitored(setup.detector, metrics, setup.config.monitor)
+            return monitored(detector, metrics, setup.config.monitor)
 
     with (
-        mock.patch("detectors.training.run.PhaseLoop", Watched),
+        mock.patch("detectors.training.fit.PhaseLoop", Watched),
         mock.patch("detectors.training.finalize.write_export"),
     ):
         fit(setup, CONTEXT)

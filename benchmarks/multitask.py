@@ -15,7 +15,7 @@ from detectors.distributed import DistributedContext
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.predictions import Prediction
 from detectors.training.config import load_config
-from detectors.training.run import train
+from detectors.training.fit import train
 
 HEADS = {"one task": ["~heads.genre", "~heads.family"], "three tasks": []}
 PHASES = {

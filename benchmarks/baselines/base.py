@@ -14,9 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.batch import Window
 from detectors.encoder.source import Source, quiet_transformers
+from detectors.training.build import Setup
 from detectors.training.loader import draw_crop
 from detectors.training.phase import Phase
-from detectors.training.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Baseline(nn.Module):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
-        self.setup, own = setup, setup.detector.model.encoder
+        self.setup, own = setup, setup.model.encoder
         self.device, self.weights_dtype = own.device, own.precision.exact
         self.windower, self.width, self.causal = own.source.windower, own.source.width, own.source.is_causal
         self.setting = Setting(self.phases[0].batch_rows or 32, own.precision.bulk)
@@ -94,7 +94,7 @@ class Baseline(nn.Module):
         """One window a text, for each head that has a target in it. Given `rng`, the recipe may crop at random."""
         crop, capacity, found = rng and self.phase.crop, self.windower.capacity, []
         rng = rng or np.random.default_rng(0)
-        heads = self.setup.detector.model.heads
+        heads = self.setup.model.heads
         for text in self.setup.texts[split]:
             stretch = draw_crop(text, crop, capacity, rng) if crop else (0, min(len(text.ids), capacity))
             window = self.windower.window(text, *stretch)

@@ -10,8 +10,8 @@ import transformers
 from torch import Tensor, nn
 
 from benchmarks.baselines.base import Baseline, Example
+from detectors.training.build import Setup
 from detectors.training.phase import Crop, Phase
-from detectors.training.setup import Setup
 
 
 class _Classifier(Baseline):
@@ -74,7 +74,7 @@ class Advacheck(_Classifier):
         self.encoder, width = self.load(dtype=torch.float32), self.width
         self.pooler = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Dropout(0.1))
         self.heads = nn.ModuleDict()
-        for name, head in setup.detector.model.heads.items():
+        for name, head in setup.model.heads.items():
             hidden = [nn.Linear(width, 512), nn.GELU(), nn.Linear(512, 256), nn.GELU(), nn.Dropout(0.5)]
             self.heads[name] = nn.Sequential(*hidden, nn.Linear(256, len(head.classes)))
         self.to(self.device)

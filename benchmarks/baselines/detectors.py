@@ -14,8 +14,8 @@ from detectors.detr.criterion import detr_loss
 from detectors.detr.denoising import Targets
 from detectors.detr.model import DetrOutput
 from detectors.heads.intervals import IntervalConfig, Intervals
+from detectors.training.build import Setup
 from detectors.training.phase import Phase
-from detectors.training.setup import Setup
 
 
 class _Decoder(Baseline):
@@ -86,7 +86,7 @@ class PlainLoop(_Decoder):
     phases = (Phase(lr=2e-4),)
 
     def __init__(self, setup: Setup) -> None:
-        ours = setup.detector.model.heads[setup.config.main].config
+        ours = setup.model.heads[setup.config.main].config
         super().__init__(setup, replace(ours, tagger_weight=0.0, mixing="attention", num_queries=20))
         self.held: dict[Window, Tensor] = {}
 

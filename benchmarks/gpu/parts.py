@@ -19,7 +19,7 @@ from benchmarks.speed.timing import Cost, Work, measure, race
 from detectors.batch import Window
 from detectors.inference.findings import scoring_tokens
 from detectors.text.batching import scoring_batches
-from detectors.training.memo import Memo
+from detectors.training.build import SweepState
 
 Result = tuple[str, dict[str, Any]]
 _corpus = cache(write_corpus)
@@ -35,7 +35,7 @@ class Parts:
     step_tokens: int
     """One GPU's share of our step."""
     rounds: int
-    memos: dict[str, Memo] = field(default_factory=dict)
+    states: dict[str, SweepState] = field(default_factory=dict)
 
     def matmul(self) -> Iterator[Result]:
         side, dtype = 8 * self.window, self.dtype
@@ -100,7 +100,7 @@ class Parts:
     def ours(self, task: str, mix: str) -> Ours:
         data = _corpus(self.folder / mix, mix, self.window, self.tokens)
         given = [f"task={task}", f"data.path={data}", f"phases.0.batch_tokens={self.step_tokens}", *self.overrides]
-        return Ours(given, self.folder, self.memos.setdefault(mix, Memo()))
+        return Ours(given, self.folder, self.states.setdefault(mix, SweepState()))
 
     def timed(self, work: Work) -> Cost:
         return race({"": work}, self.rounds)[""]

@@ -12,7 +12,7 @@ from benchmarks.speed.harness import Bench
 from benchmarks.speed.ours import Ours, spread
 from benchmarks.speed.quality import PhaseCost
 from benchmarks.speed.timing import Cost, Work
-from detectors.training.memo import Memo
+from detectors.training.build import SweepState
 
 
 class Sample:
@@ -20,7 +20,7 @@ class Sample:
 
     def __init__(self, bench: Bench, task: str, length: str) -> None:
         gc.collect()  # the last sample's models
-        self.bench, self.memo = bench, Memo()
+        self.bench, self.state = bench, SweepState()
         train, valid, test = (bench.rows(task, split, length) for split in ("train", "valid", "test"))
         self.data = bench.corpus(train=test, valid=valid)
         self.rows = {"train": len(train), "valid": len(valid)}
@@ -29,7 +29,7 @@ class Sample:
 
     def ours(self, *overrides: str) -> Ours:
         given = [*overrides, "lang=all", f"data.path={self.data}", *self.bench.encoder]
-        return Ours(given, self.data.with_name(f"{self.data.name}-work"), self.memo)
+        return Ours(given, self.data.with_name(f"{self.data.name}-work"), self.state)
 
     def stages(self, ours: Ours, index: int = 0) -> dict[str, Work]:
         cached = ours.config.caches(ours.config.phases[index])
@@ -104,7 +104,7 @@ def tune(bench: Bench, baseline: Baseline, examples: Sequence[Example], passes: 
         baseline.use(setting)
         return baseline.fit(examples)
 
-    fast = baseline.setup.detector.model.encoder.precision.bulk
+    fast = baseline.setup.model.encoder.precision.bulk
     middle = passes[len(passes) // 2]
     formats = [Setting(middle, dtype) for dtype in dict.fromkeys([fast, torch.float32])]
     attempt(formats[0])

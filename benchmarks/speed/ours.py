@@ -13,16 +13,14 @@ from detectors.batch import Window
 from detectors.distributed import DistributedContext
 from detectors.inference.findings import scoring_tokens
 from detectors.text.batching import scoring_batches
-from detectors.training.checkpoints import Progress
+from detectors.training.build import SweepState
+from detectors.training.checkpoint import TrainState
 from detectors.training.config import load_config
-from detectors.training.feature_cache import CacheBuilder, FeatureCache
-from detectors.training.feature_store import window_key
+from detectors.training.features.cache import CacheBuilder, FeatureCache
+from detectors.training.fit import begin_phase, set_up
 from detectors.training.loop import PhaseLoop
-from detectors.training.memo import Memo
-from detectors.training.optimizer import Optimizer
+from detectors.training.optim import Optimizer
 from detectors.training.parallel import Unwrapped
-from detectors.training.run import begin_phase, set_up
-from detectors.training.texts import Examples
 from detectors.training.validation import calibrate_and_measure, find_together
 
 CONTEXT = DistributedContext()
@@ -37,10 +35,10 @@ def spread(items: Sequence[Any], count: int, key: Callable[[Any], float] = len) 
 
 
 class Ours:
-    def __init__(self, overrides: Sequence[str], folder: Path, memo: Memo | None = None) -> None:
+    def __init__(self, overrides: Sequence[str], folder: Path, state: SweepState | None = None) -> None:
         self.folder = folder
-        self.setup = set_up(load_config([*overrides, f"cache.dir={folder / 'cache'}"]), CONTEXT, memo)
-        self.config, self.model = self.setup.config, self.setup.detector.model
+        self.setup = set_up(load_config([*overrides, f"cache.dir={folder / 'cache'}"]), CONTEXT, state)
+        self.config, self.model = self.setup.config, self.setup.model
         self.epochs = [phase.epochs for phase in self.config.phases]
         for phase in self.config.phases:
             phase.epochs = 10**6  # else batches would shrink to suit the sample
@@ -53,7 +51,7 @@ class Ours:
             return int(self.setup.training_windows.lengths.sum())
         windower = self.model.encoder.source.windower
         return int(
-            (self.setup.training_texts.lengths.clip(max=windower.capacity) + windower.size - windower.capacity).sum()
+            (self.setup.texts["train"].lengths.clip(max=windower.capacity) + windower.size - windower.capacity).sum()
         )
 
     def stages(self, index: int, steps: int, batches: int) -> dict[str, Work]:
@@ -61,7 +59,7 @@ class Ours:
         phase, setup = self.config.phases[index], self.setup
         if not self.config.caches(phase):
             begin_phase(setup, CONTEXT, index)
-        loop = PhaseLoop(setup, CONTEXT, Progress(phase=index), None, None, None, None)
+        loop = PhaseLoop(setup, CONTEXT, TrainState(phase=index), None, None, None, None)
         plan = spread(
             loop.first_epoch,
             steps,
@@ -88,8 +86,8 @@ class Ours:
             return sum(step.tokens for step in drawn)
 
         def validate() -> int:
-            findings = find_together(setup.detector, CONTEXT, texts, filled)
-            calibrate_and_measure(setup.detector, texts, findings)
+            findings = find_together(setup.detector(), CONTEXT, texts, filled)
+            calibrate_and_measure(setup.detector(), texts, findings)
             return sum(map(len, scored))
 
         return stages | {"train": train, "valid": validate}
@@ -103,15 +101,16 @@ class Ours:
     def fill(self, training: Sequence[Window], scoring: Sequence[Window], folder: str = "") -> tuple[FeatureCache, int]:
         """Encode into `folder`, or else into a cold cache."""
         config = replace(self.config.cache, dir=folder or tempfile.mkdtemp(dir=self.folder), features="disk")
-        windows = _listed(training), _listed(scoring), np.zeros(len(scoring), int)
+        windows = _Listed(training), _Listed(scoring), np.zeros(len(scoring), int)
         filled = CacheBuilder(self.model, replace(self.config, cache=config), CONTEXT, *windows, {}).build(1)
         if filled is None:
             raise RuntimeError(f"{config.dir} has no room for the cache.")
         return filled, filled.encoded_tokens
 
 
-def _listed(windows: Sequence[Window]) -> Examples[Window]:
-    columns = [("dataset", "i4"), ("length", "i4"), ("key", "V16"), ("text", "i4")]
-    return Examples(
-        np.array([(0, len(window), window_key(window), 0) for window in windows], columns), windows.__getitem__
-    )
+class _Listed(list[Window]):
+    """Any windows, with the columns that a cache is planned from."""
+
+    def __init__(self, windows: Sequence[Window]) -> None:
+        super().__init__(windows)
+        self.keys, self.lengths = np.array([one.key for one in self], "V16"), np.array(list(map(len, self)), int)

@@ -14,9 +14,8 @@ import torch
 from benchmarks.speed.harness import Bench, Row
 from detectors.data.names import SPLITS
 from detectors.encoder.source import Source
+from detectors.training.build import SweepState, prepare
 from detectors.training.config import RunConfig, load_config
-from detectors.training.memo import Memo
-from detectors.training.setup import prepare
 
 ROWS = {"train": 32_000, "valid": 4_000, "test": 4_000}
 FULL_SIZE = 600_000
@@ -47,10 +46,8 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def ours(config: RunConfig, source: Source) -> int:
     """All that a run does with its data before the first step."""
-    memo = Memo()
-    memo.get("source", config.encoder, lambda: source)
-    setup = prepare(config, torch.device("cpu"), memo=memo)
-    assert setup.tokens_fingerprint
+    setup = prepare(config, torch.device("cpu"), sweep=SweepState({repr(config.encoder): source}))
+    assert setup.texts["train"].fingerprint
     return int(setup.training_windows.lengths.sum() + setup.windows("valid", "test").lengths.sum())
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from detectors.predictions import Candidate
@@ -15,7 +16,7 @@ FIXED_POOLINGS = ("first", "last", "mean")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Window:
-    """A stretch of one text that fits the encoder, with its special tokens.
+    """A part of one text that fits the encoder, with its special tokens.
 
     `starts` and `ends` (T) are each token's offsets in the original text, less surrounding white space.
     A blank or special token therefore starts no earlier than it ends, and covers nothing.
@@ -32,6 +33,11 @@ class Window:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def key(self) -> bytes:
+        """Token ids stand for the text, its cleaning, the tokenizer and the windowing at once."""
+        return xxhash.xxh3_128_digest(self.ids.tobytes())
 
     @property
     def spans(self) -> list[Span] | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from detectors.files import remove
 
 EXPIRY_DAYS = 30
+_SPARE_BYTES = 2e9  # left on the disk for checkpoints and the export
 SECTIONS = ("texts", "features", "demo-corpus")
 
 
@@ -28,6 +29,12 @@ def make_private(folder: Path) -> None:
     """It fails on a folder that is someone else's."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)
+
+
+def room(free: float, max_gb: float | None, added: float = 0) -> float:
+    """The bytes that a run which has `added` so many may still write, on a disk with so many `free`."""
+    free = max(free - _SPARE_BYTES, 0)
+    return free if max_gb is None else min(free, max_gb * 1e9 - added)
 
 
 def _entries(cache_dir: str | Path) -> Iterator[Path]:

@@ -54,6 +54,16 @@ def write_jsonl(path: Path, rows: Iterable[Any]) -> None:
         file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)
 
 
+@contextmanager
+def reading(path: Path, remedy: str) -> Iterator[None]:
+    """Around the parsing of a file that this library wrote: whatever goes wrong, the file is damaged."""
+    try:
+        yield
+    except Exception as error:
+        reason = error.strerror if isinstance(error, OSError) else str(error).strip().partition("\n")[0]
+        raise InputError(f"{path} is damaged ({reason}). {remedy}") from None
+
+
 def require_unused(folder: Path, remedy: str = "Choose another folder.") -> None:
     """Refuse to write where something is stored already."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

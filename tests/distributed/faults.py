@@ -68,7 +68,7 @@ def kill_after(cpu_seconds, victim, rank):
     if rank == victim:
         signal.signal(signal.SIGPROF, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
         _before_call(
-            "detectors.training.run:require_visible", 1, lambda: signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+            "detectors.training.fit:require_visible", 1, lambda: signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
         )
 
 
@@ -76,8 +76,8 @@ def note_cpu_seconds(path, rank):
     """From the run's first write to its last validation."""
     if rank == 0:
         began = []
-        _before_call("detectors.training.run:require_visible", 1, lambda: began.append(time.process_time()))
-        _before_call("detectors.training.run:finalize", 1, lambda: path.write_text(str(time.process_time() - began[0])))
+        _before_call("detectors.training.fit:require_visible", 1, lambda: began.append(time.process_time()))
+        _before_call("detectors.training.fit:finalize", 1, lambda: path.write_text(str(time.process_time() - began[0])))
 
 
 def fill_disk_at(target, number, rank):
@@ -107,7 +107,7 @@ def note_steps(folder, rank):
 
 def note_shards(folder, rank):
     """Write down how many numbers this process holds of each phase's model."""
-    from detectors.training.optimizer import Optimizer
+    from detectors.training.optim import Optimizer
 
     original = Optimizer.__init__
 
@@ -129,7 +129,7 @@ def drift_at(number, victim, rank):
     """One process's weights move by a last digit in the optimiser's step `number`."""
     import torch
 
-    from detectors.training.optimizer import Optimizer
+    from detectors.training.optim import Optimizer
 
     original, calls = Optimizer.step, itertools.count(1)
 
@@ -146,7 +146,8 @@ def drift_at(number, victim, rank):
 
 def see_a_gpu(free, rank):
     """Features are placed as on a GPU with so many `free` bytes, whose memory is the CPU's."""
-    from detectors.training import feature_cache, placement
+    from detectors.training.features import cache as feature_cache
+    from detectors.training.features import placement
 
     placement.free_gpu_bytes = lambda device: free
     feature_cache.candidates = lambda config, on_gpu: placement.candidates(config, True)

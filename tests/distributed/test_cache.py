@@ -13,9 +13,9 @@ from distributed.processes import distance, facts
 from detectors.distributed import DistributedContext
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
+from detectors.training.build import prepare
 from detectors.training.config import load_config
-from detectors.training.feature_cache import CacheBuilder
-from detectors.training.setup import prepare
+from detectors.training.features.cache import CacheBuilder
 
 FEW = ["max_steps=4", "data.max_rows={train:30,valid:9,test:3}"]
 
@@ -28,8 +28,8 @@ def filled(settings, tmp_path):
     def fill(precision="fp32", **encoder):
         config = replace(base, precision=precision, encoder=replace(base.encoder, **encoder))
         setup = prepare(config, torch.device("cpu"))
-        windows = setup.training_windows, setup.windows(), np.empty(0, int)
-        cache = CacheBuilder(setup.detector.model, config, DistributedContext(), *windows, {}).build(1)
+        windows = setup.training_windows, setup.texts["valid"].select([]).windows(setup.cache), np.empty(0, int)
+        cache = CacheBuilder(setup.model, config, DistributedContext(), *windows, {}).build(1)
         return setup, cache, cache.encoded_tokens
 
     return fill
@@ -40,7 +40,7 @@ def test_it_holds_the_encoders_states_and_zero_padding(filled):
     windows = setup.training_windows
     assert encoded == sum(map(len, windows))
     for window, stored in zip(windows, cache.training.read(windows).tokens, strict=True):
-        alone = setup.detector.model.encoder([window]).tokens[0]
+        alone = setup.model.encoder([window]).tokens[0]
         torch.testing.assert_close(stored[: len(window)], alone, atol=1e-5, rtol=0)
         assert not stored[len(window) :].any()
 

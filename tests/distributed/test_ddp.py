@@ -89,7 +89,7 @@ def test_weights_that_differ_in_a_last_digit_end_the_run(settings, tmp_path, dri
 
 def test_a_process_that_fails_alone_does_not_wait_to_leave_the_group(settings, tmp_path):
     leave = partial(faults.raise_at, "torch.distributed:destroy_process_group", 1, AssertionError("it left"), 1)
-    fail = partial(faults.raise_at, "detectors.training.optimizer:Optimizer.clip", 2, RuntimeError("a fault"), 1)
+    fail = partial(faults.raise_at, "detectors.training.optim:Optimizer.clip", 2, RuntimeError("a fault"), 1)
     outcome = fork(2, settings(*FEW, f"output={tmp_path}"), partial(faults.in_turn, [leave, fail]))
     assert all(outcome.codes)
     assert "RuntimeError: a fault" in outcome.outputs[1]

@@ -12,7 +12,7 @@ from detectors.cli.main import main
 from detectors.encoder.source import Source
 from detectors.errors import InputError
 from detectors.precision import Precision
-from detectors.training import budget
+from detectors.training import memory
 from detectors.training.config import load_config
 
 CARD = 80e9
@@ -47,7 +47,7 @@ def shapes(tmp_path_factory):
 def on_a_gpu(shapes, *overrides):
     config = load_config(overrides)
     config.encoder.name = str(shapes[config.encoder.name])
-    return config, budget.phase_budgets(config, Source.resolve(config.encoder), Precision(*[torch.bfloat16] * 3))
+    return config, memory.phase_budgets(config, Source.resolve(config.encoder), Precision(*[torch.bfloat16] * 3))
 
 
 @pytest.mark.parametrize("task", ["detect", "classify", "joint", "pan_binary", "pan_collab"])
@@ -65,9 +65,9 @@ def test_all_of_mistral_needs_fsdp_and_then_fits(shapes, monkeypatch):
     print(f"full: {needs.held() / 1e9:.1f} GB, {needs.held(8) / 1e9:.1f} sharded, + {needs.activations / 1e9:.1f}")
     assert needs.held(8) + needs.activations < 0.9 * CARD
     monkeypatch.setattr("detectors.encoder.memory.device_memory", lambda device: CARD)
-    budget.require_memory(config, [needs], torch.device("cuda"), shards=8)
+    memory.require_memory(config, [needs], torch.device("cuda"), shards=8)
     with pytest.raises(InputError, match=r"needs 114 GB.*FSDP"):
-        budget.require_memory(config, [needs], torch.device("cuda"), shards=1)
+        memory.require_memory(config, [needs], torch.device("cuda"), shards=1)
 
 
 def test_it_needs_no_weights_and_writes_nothing(shapes, corpus, tmp_path, capsys):

@@ -6,8 +6,8 @@ import shutil
 import yaml
 
 from detectors.cli.main import main
-from detectors.training import run
-from detectors.training.checkpoints import Checkpoints
+from detectors.training import fit
+from detectors.training.checkpoint import Checkpoints
 
 SHORT = ["max_steps=3", "checkpoint.steps=1", "data.max_rows={train:40,valid:12,test:12}"]
 
@@ -33,7 +33,7 @@ def test_a_live_run_cannot_be_resumed_by_another(settings, tmp_path, monkeypatch
 
 
 def test_a_run_that_ends_while_another_prepares_is_kept(settings, train, tmp_path, monkeypatch, capsys):
-    once_before(monkeypatch, run, "set_up", lambda: train(*SHORT, "seed=1", output=tmp_path))
+    once_before(monkeypatch, fit, "set_up", lambda: train(*SHORT, "seed=1", output=tmp_path))
     assert main(["train", *settings(*SHORT, "seed=2", f"output={tmp_path}")]) == 2
     assert "since this one started" in capsys.readouterr().err
     assert "\nseed: 1\n" in (tmp_path / "config.yaml").read_text()

@@ -12,7 +12,7 @@ from detectors import Detector
 pytestmark = pytest.mark.slow
 
 PHASES = ["phases=two_phase", "phases.1.average=0.9", "phases.1.encoder_lr=1e-3", "max_steps=10", "micro_tokens=128"]
-STOP_IN_SECOND_PHASE = partial(faults.signal_at, "detectors.training.optimizer:Optimizer.step", 14, signal.SIGTERM, 0)
+STOP_IN_SECOND_PHASE = partial(faults.signal_at, "detectors.training.optim:Optimizer.step", 14, signal.SIGTERM, 0)
 
 
 @pytest.mark.parametrize(("encoder", "size"), [("mistral", 2), ("deberta", 3)])

@@ -85,9 +85,9 @@ def test_the_launcher_lets_one_message_for_bad_input_out(settings):
 
 def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(settings, tmp_path):
     slow = {
-        "detectors.training.setup:stored_dataset": 1,
-        "detectors.training.feature_store:DiskStore.write": 1,
-        "detectors.training.checkpoints:Checkpoints.save": 0,
+        "detectors.training.build:cached_dataset": 1,
+        "detectors.training.features.store:DiskStore.write": 1,
+        "detectors.training.checkpoint:Checkpoints.save": 0,
         "detectors.training.finalize:write_export": 0,
     }
     given = settings(*SHORT, "timeout=4", f"cache.dir={tmp_path}/cache")
@@ -102,8 +102,8 @@ def test_slow_preparation_outlasts_the_timeout_and_a_slow_gradient_does_not(sett
 @pytest.mark.parametrize(
     ("target", "call", "error"),
     [
-        ("detectors.training.setup:stored_dataset", 1, InputError("row 7 is bad")),
-        ("detectors.training.feature_store:DiskStore.read", 3, InputError("a shard is damaged")),
+        ("detectors.training.build:cached_dataset", 1, InputError("row 7 is bad")),
+        ("detectors.training.features.store:DiskStore.read", 3, InputError("a shard is damaged")),
         ("detectors.heads.intervals:Intervals.loss", 2, RuntimeError("out of memory")),
         ("detectors.heads.intervals:Intervals.decode", 1, ValueError("cannot decode")),
     ],

@@ -1,6 +1,8 @@
 """What a step trains on, and how it is divided."""
 
+import threading
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +12,10 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from detectors.distributed import DistributedContext
+from detectors.training.build import prepare
 from detectors.training.config import load_config
 from detectors.training.loader import BatchLoader
 from detectors.training.phase import Crop, Phase
-from detectors.training.setup import prepare
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +24,8 @@ def setup(settings):
 
 
 def loader(setup, phase, rank=0, size=1, weights=None):
-    rows, context = setup.training_texts if phase.crop else setup.training_windows, DistributedContext(rank, size)
-    return BatchLoader(phase, (0, 0), rows, weights or setup.dataset.weights, setup.detector.model, None, 128, context)
+    rows, context = setup.texts["train"] if phase.crop else setup.training_windows, DistributedContext(rank, size)
+    return BatchLoader(phase, (0, 0), rows, weights or setup.dataset.weights, setup.model, None, 128, context)
 
 
 @hypothesis_settings(derandomize=True, max_examples=60, deadline=None)
@@ -84,3 +86,14 @@ def test_attacked_copies_join_train_alone(settings, setup):
     assert 1.45 < len(augmented.texts["train"]) / len(setup.texts["train"]) <= 1.5  # no attack changes a few rows
     assert len(augmented.training_windows) >= len(augmented.texts["train"])
     assert [len(augmented.texts[split]) for split in ("valid", "test")] == [86, 82]
+
+
+def test_the_reading_thread_works_on_its_own_processs_gpu(setup, monkeypatch):
+    one, chosen = loader(setup, Phase()), []
+    one.context = replace(one.context, assigned_device=torch.device("cuda", 5))
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 5)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda index: chosen.append((index, threading.get_ident())))
+    next(one.steps(one.batch_indices(0), 0))
+    ((index, thread),) = chosen
+    assert index == 5
+    assert thread != threading.get_ident()

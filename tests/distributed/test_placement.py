@@ -14,10 +14,11 @@ from distributed.processes import distance, facts, fork, scores
 from detectors.cache_dir import default_cache_dir
 from detectors.cli.main import main
 from detectors.encoder.source import Source
-from detectors.training import feature_cache, placement
 from detectors.training.config import load_config
-from detectors.training.feature_store import DiskStore, MemoryStore
-from detectors.training.placement import Room
+from detectors.training.features import cache as feature_cache
+from detectors.training.features import placement
+from detectors.training.features.placement import Room
+from detectors.training.features.store import DiskStore, MemoryStore
 
 RUN = ["max_steps=5", "precision=fp32", "dropout=0", "tracking.every=1", "data.max_rows={train:60,valid:12,test:6}"]
 
@@ -124,7 +125,7 @@ def test_a_sweep_in_one_launch_encodes_once(settings, tmp_path, read_json):
 
 def test_a_write_that_fails_on_one_process_sends_all_to_the_next_place(settings, assert_same, tmp_path):
     full = OSError(errno.EDQUOT, "Disk quota exceeded")
-    fails = partial(faults.raise_at, "detectors.training.feature_store:DiskStore.write", 2, full, 1)
+    fails = partial(faults.raise_at, "detectors.training.features.store:DiskStore.write", 2, full, 1)
     outcome = fork(2, settings(*RUN, f"output={tmp_path}/run", f"cache.dir={tmp_path}/cache"), fails).succeeded()
     assert "warning: The features could not be kept on disk: [Errno 122] Disk quota exceeded" in outcome.text
     assert facts(tmp_path / "run")["features"] == "host"

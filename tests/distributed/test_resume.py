@@ -12,11 +12,11 @@ from distributed.processes import distance, facts, fork
 
 from detectors import Detector
 from detectors.cli.main import main
-from detectors.training.optimizer import Optimizer
+from detectors.training.optim import Optimizer
 
 # Dropout stays on, and there are two phases of two epochs, the first with a cache and averaged weights.
 RUN = ["phases=two_phase", "phases.0.average=0.9", "dropout=0.1", "data.max_rows={train:40,valid:12,test:6}"]
-STEP = "detectors.training.optimizer:Optimizer.step"
+STEP = "detectors.training.optim:Optimizer.step"
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +90,48 @@ def test_a_non_finite_loss_names_its_rows_and_reaches_no_checkpoint(settings, tm
     assert max(path.name for path in (tmp_path / "checkpoints").iterdir()) == "step-00000002"
 
 
+DAMAGES = {
+    "emptied": lambda data: b"",
+    "cut": lambda data: data[: len(data) // 2],
+    "zeroed": lambda data: data[: len(data) // 3] + bytes(len(data) // 3) + data[2 * (len(data) // 3) :],
+    "replaced": lambda data: b"{}\n",
+    "deleted": None,
+}
+
+
+@pytest.fixture(scope="module")
+def stopped(settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stopped")
+    with pytest.MonkeyPatch.context() as patch:
+        stop_after(patch, 2)
+        assert main(["train", *settings(*RUN, "tracking.every=1", f"output={folder}")]) == 143
+    return folder
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("name", ["config.yaml", "run.json", "log.jsonl", "progress.json", "optimizer.pt", "weights.*"])
+def test_a_damaged_file_gives_a_message_or_the_same_run(settings, stopped, whole, tmp_path, capsys, name, damage):
+    run = shutil.copytree(stopped, tmp_path / "run")
+    (path,) = run.rglob(name)
+    path.write_bytes(DAMAGES[damage](path.read_bytes())) if DAMAGES[damage] else path.unlink()
+    if main(["train", *settings(*RUN, f"output={run}", "resume=true")]):
+        assert str(run) in capsys.readouterr().err.partition("error: ")[2]
+    else:
+        assert name == "log.jsonl"
+        assert distance(whole, run) == 0
+
+
+def test_a_damaged_record_of_a_finished_run_is_named(settings, whole, tmp_path, capsys):
+    run = shutil.copytree(whole, tmp_path / "run")
+    (run / "metrics.json").write_text("{}")
+    given = ["train", *settings(*RUN, f"output={run}", "resume=true")]
+    assert main(given) == 2
+    assert "metrics.json is damaged" in capsys.readouterr().err
+    (run / "metrics.json").unlink()
+    assert main(given) == 0
+    assert distance(whole, run) == 0
+
+
 @pytest.mark.slow
 def test_kill_9_at_twenty_moments(settings, tmp_path):
     def given(name):
@@ -106,7 +148,7 @@ def test_kill_9_at_twenty_moments(settings, tmp_path):
         (1, "numpy:save", 2, "c{}/features-*/*/.partial-*"),
         (2, "torch:save", 2, "{}/checkpoints/.partial-*"),
         (1, "torch:save", 5, "{}/checkpoints/.partial-*"),
-        (1, "detectors.training.checkpoints:remove", 1, "{}/checkpoints/.partial-step-*"),
+        (1, "detectors.training.checkpoint:remove", 1, "{}/checkpoints/.partial-step-*"),
         (1, "detectors.exports.writing:write_weights", 1, "{}/.partial-*-export"),
     ]
     kills = [

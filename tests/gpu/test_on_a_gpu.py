@@ -1,18 +1,22 @@
 """Training and scoring on CUDA, with tiny models. A GPU's sums vary in their last digits, so none of this is exact."""
 
 import os
+import pickle
 import signal
+from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
 import torch
-from distributed.processes import distance, facts, weights
+from distributed.processes import distance, facts, fork, weights
 
 from detectors import Detector
 from detectors.cli.main import main
 from detectors.records import Record
-from detectors.training.optimizer import Optimizer
-from detectors.training.parallel import Sharded
+from detectors.training.loop import PhaseLoop
+from detectors.training.optim import Optimizer
+from detectors.training.parallel import Replicated, Sharded
 from detectors.training.phase import Phase
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -87,14 +91,14 @@ def test_a_stopped_run_resumes_to_the_same_weights(train, settings, tmp_path, mo
 
 
 @pytest.mark.parametrize("pooling", ["mean", "attention"])
-def test_the_cache_changes_nothing(train, tmp_path, pooling):
+def test_no_place_for_features_changes_the_result(train, tmp_path, pooling):
     given = [*FEW_STEPS, "precision=fp32", "phases=frozen", f"heads.authorship.pooling={pooling}", "dropout=0"]
-    cached, uncached = (
-        train(*given, setting, task="classify", encoder="mistral")
-        for setting in (f"cache.dir={tmp_path}", "cache.enabled=false")
-    )
-    assert facts(cached)["encoded_tokens"] > facts(uncached)["encoded_tokens"] == 0
-    assert distance(cached, uncached) < SAME
+    given += [f"cache.dir={tmp_path}"]
+    uncached = train(*given, "cache.features=encode", task="classify", encoder="mistral")
+    for place in ("gpu", "host", "disk"):
+        cached = train(*given, f"cache.features={place}", task="classify", encoder="mistral")
+        assert facts(cached)["features"] == place
+        assert distance(cached, uncached) < SAME
 
 
 @pytest.mark.parametrize(("precision", "bound"), [("fp32", 0.01), ("bf16", 0.2)])
@@ -131,6 +135,42 @@ def test_fsdp_over_one_gpu_gives_the_plain_result(train, monkeypatch):
         torch.distributed.destroy_process_group()
     assert fills
     assert distance(plain, sharded) < SAME
+
+
+def test_ddp_over_a_one_rank_nccl_group_gives_the_plain_result(train, monkeypatch):
+    given = [*FEW_STEPS, "precision=fp32", "dropout=0", "micro_tokens=128"]
+    plain = train(*given, encoder="mistral")
+
+    def wrap(loop):
+        context = replace(loop.context, assigned_device=torch.device(GPU, 0))
+        return Replicated(loop.model, context, loop.sample_batch())
+
+    monkeypatch.setattr(PhaseLoop, "_wrap", wrap)
+    torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        torch.distributed.group.WORLD.set_timeout(timedelta(days=7))
+        assert distance(plain, train(*given, encoder="mistral")) < SAME
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize(("task", "extra"), [("detect", ["cache.features=gpu"]), ("joint", [])])
+def test_two_processes_on_one_card_give_the_result_of_one(train, settings, tmp_path, task, extra):
+    given = [*FEW_STEPS, "precision=fp32", "dropout=0", "sanity_check=true", *extra]
+    fork(2, settings(*given, f"output={tmp_path}", task=task, encoder="mistral"), share_a_card).succeeded()
+    assert f"2 x {GPU}" in (tmp_path / "train.log").read_text()
+    assert distance(train(*given, task=task, encoder="mistral"), tmp_path) < SAME
+
+
+def share_a_card(rank):
+    """NCCL refuses two processes on one card, so they join over gloo, and accelerate finds the group made."""
+    del os.environ["ACCELERATE_USE_CPU"]
+    torch.distributed.init_process_group("gloo")
+
+
+def test_a_detector_on_a_gpu_can_be_pickled(train):
+    detector = Detector.load(train(*FEW_STEPS, task="classify", encoder="mistral") / "export", device=GPU)
+    assert pickle.loads(pickle.dumps(detector)).predict("the river") == detector.predict("the river")
 
 
 def test_lora_trains_on_4_bit_weights(train, texts):

@@ -9,8 +9,8 @@ from distributed.processes import distance, facts, finish, fork, start_launcher
 
 from detectors import Detector
 from detectors.cli.main import main
+from detectors.data import cached_dataset
 from detectors.sweeps.run import Sweep
-from detectors.training import setup
 
 FEW = ["max_steps=3", "data.max_rows={train:40,valid:12,test:12}"]
 QUERIES = "heads.intervals.num_queries"
@@ -28,8 +28,8 @@ def results(tmp_path, read_json):
 
 
 def test_a_grid_survives_a_failure_ranks_on_valid_and_resumes(sweep, results, tmp_path, monkeypatch, capsys):
-    reads, load, folder = [], setup.stored_dataset, tmp_path / "sweep"
-    monkeypatch.setattr(setup, "stored_dataset", lambda *arguments: reads.append(1) or load(*arguments))
+    reads, load, folder = [], cached_dataset.locate, tmp_path / "sweep"
+    monkeypatch.setattr(cached_dataset, "locate", lambda *arguments: reads.append(1) or load(*arguments))
     given = ["train", *sweep(f"{QUERIES}=0,3,8")]
     assert main(given) == 0
     assert len(reads) == 1
@@ -137,7 +137,7 @@ def test_on_two_processes_a_sweep_outlives_a_failure_on_one_and_a_kill(sweep, re
     fork(2, sweep("seed=1,2,3", f"output={tmp_path}/whole"), fails).succeeded()
     assert "Trial 0 failed: process 1: RuntimeError: out of memory" in (tmp_path / "whole" / "results.txt").read_text()
 
-    kill = partial(faults.signal_at, "detectors.training.optimizer:Optimizer.step", 6, signal.SIGKILL, 0)
+    kill = partial(faults.signal_at, "detectors.training.optim:Optimizer.step", 6, signal.SIGKILL, 0)
     assert -signal.SIGKILL in fork(2, given, kill).codes
     fork(2, given).succeeded()
     assert [trial["state"] for trial in results()["trials"]] == ["finished"] * 3

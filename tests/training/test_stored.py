@@ -18,27 +18,34 @@ import tiny
 import torch
 import xxhash
 
-from detectors.cache_dir import tidy
+from detectors.cache_dir import section, tidy
+from detectors.data import cache as dataset_cache
+from detectors.data import cached_dataset as rows
+from detectors.data.cache import DatasetCache
+from detectors.data.cached_dataset import cached_dataset
 from detectors.data.config import DataConfig
 from detectors.data.dataset import load_dataset
 from detectors.errors import InputError
 from detectors.heads import register
 from detectors.heads.classifier import Classifier
-from detectors.records import text_digest
+from detectors.text.identity import digests_of
 from detectors.text.windows import Windower
-from detectors.training import rows, shelves
-from detectors.training.config import CacheConfig, load_config
-from detectors.training.feature_store import window_key
-from detectors.training.rows import stored_dataset
-from detectors.training.setup import prepare
-from detectors.training.shelves import Shelves
+from detectors.training.build import prepare
+from detectors.training.config import load_config
 
 ITEMS = [b"one", b"", b"three" * 100]
 
 
 @pytest.fixture
 def fresh(tmp_path):
-    return lambda **settings: Shelves(CacheConfig(str(tmp_path / "cache"), **settings))
+    return lambda: DatasetCache(section(tmp_path / "cache", "texts"))
+
+
+def fetched(cache, make=lambda: ITEMS, kind="kind", inputs=1):
+    with cache.entry(kind, inputs) as entry:
+        if entry.table is None:
+            entry.table = pyarrow.table({"item": make()})
+    return entry.table["item"]
 
 
 @pytest.fixture
@@ -62,23 +69,21 @@ def described(window):
 
 
 def assert_as_without_a_cache(setup):
-    dataset, model = load_dataset(setup.config.data, setup.config.languages), setup.detector.model
+    dataset, model = load_dataset(setup.config.data, setup.config.languages), setup.model
     windower, rng = model.encoder.source.windower, np.random.default_rng(0)
     assert replace(setup.dataset, splits={name: list(rows) for name, rows in setup.dataset.splits.items()}) == dataset
     texts = windower.tokenize(dataset.splits["train"])
     assert [text.words for text in setup.texts["train"]] == [text.words for text in texts]
-    assert setup.training_texts.lengths.tolist() == [len(text.ids) for text in texts]
-    assert setup.tokens_fingerprint == xxhash.xxh3_128_hexdigest(b"".join(text.ids.tobytes() for text in texts))
-    assert set(setup.detector.seen.tolist()) == {text_digest(text.record.text) for text in texts}
+    assert setup.texts["train"].lengths.tolist() == [len(text.ids) for text in texts]
+    assert setup.texts["train"].fingerprint == xxhash.xxh3_128_hexdigest(b"".join(text.ids.tobytes() for text in texts))
+    assert set(setup.seen.tolist()) == set(digests_of(dataset.splits["train"]).tolist())
     windows = [window for text in texts for window in windower.cut(text)]
     windows = [one for one in windows if any(head.target(one, rng) is not None for head in model.heads.values())]
-    listed, names = setup.training_windows, list(dataset.weights)
+    listed = setup.training_windows
     assert list(map(described, listed)) == list(map(described, windows))
     assert listed.lengths.tolist() == list(map(len, windows))
-    assert listed.keys.tolist() == list(map(window_key, windows))
-    assert [names[number] for number in listed.datasets] == [
-        one.record.fields.get("dataset", "data") for one in windows
-    ]
+    assert listed.keys.tolist() == [one.key for one in windows]
+    assert listed.datasets.tolist() == [str(one.record.fields.get("dataset")) for one in windows]
 
 
 def test_a_second_run_reads_and_tokenises_nothing(prepared, monkeypatch):
@@ -136,24 +141,24 @@ def small(tmp_path):
 
 def test_an_edit_that_keeps_size_and_time_is_seen(small, fresh, tmp_path):
     config, path = small(label="aa"), tmp_path / "data/train.jsonl"
-    stored_dataset(config, [], fresh())
+    cached_dataset(config, [], fresh())
     before = path.stat()
     small(label="bb")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert stored_dataset(config, [], fresh()).splits["train"][0].fields["label"] == "bb"
+    assert cached_dataset(config, [], fresh()).splits["train"][0].fields["label"] == "bb"
 
 
 def test_an_edit_of_the_truth_file_is_seen(small, fresh, tmp_path):
     config = replace(small(), truth=str(tmp_path / "truth.jsonl"))
     for label in ("ai", "human"):
         tiny.write_rows(tmp_path / "truth.jsonl", [{"id": name, "label": label} for name in ("train", "valid")])
-        assert stored_dataset(config, [], fresh()).splits["train"][0].fields["label"] == label
+        assert cached_dataset(config, [], fresh()).splits["train"][0].fields["label"] == label
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored(small, fresh, tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "load_dataset", lambda *given: small(label="ai") and load_dataset(*given))
     with pytest.raises(InputError, match=r"train\.jsonl changed while"):
-        stored_dataset(small(), [], fresh())
+        cached_dataset(small(), [], fresh())
     assert not entries(tmp_path)
 
 
@@ -164,7 +169,7 @@ def test_awkward_values_come_back(fresh, tmp_path):
     day = datetime.date(2020, 1, 2)
     pyarrow.parquet.write_table(pyarrow.table({"text": ["b"], "day": [day]}), folder / "valid.parquet")
     config = DataConfig(path=str(folder))
-    splits = stored_dataset(config, [], fresh()).splits
+    splits = cached_dataset(config, [], fresh()).splits
     assert list(splits["train"]) == load_dataset(config).splits["train"]
     assert splits["valid"][0].fields["day"] == str(day)
 
@@ -177,40 +182,32 @@ def test_warnings_are_shown_once_cold_and_once_warm(small, fresh, tmp_path, capl
     (tmp_path / "data/notes.txt").write_text("unread")
     for _ in range(2):
         caplog.clear()
-        assert len(stored_dataset(config, [], fresh()).left_out) == 1
+        assert len(cached_dataset(config, [], fresh()).left_out) == 1
         assert [message[:8] for message in caplog.messages] == ["Not read", "Rows lef"]
 
 
 def test_new_source_code_makes_new_entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(shelves.detectors, "__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr(dataset_cache.detectors, "__file__", str(tmp_path / "__init__.py"))
     versions = set()
     for code in ("a = 1", "a = 2"):
         (tmp_path / "step.py").write_text(code)
-        versions.add(shelves.logic.__wrapped__("step.py"))
+        versions.add(dataset_cache.code_version.__wrapped__())
     assert len(versions) == 2
 
 
 def test_only_the_owner_can_read_an_entry(fresh, tmp_path):
-    fresh().get("kind", 1, lambda: ITEMS)
+    fetched(fresh())
     (path,) = entries(tmp_path)
-    assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert not any(one.stat().st_mode & 0o077 for one in (path.parent, path, *path.iterdir()))
 
 
-@pytest.mark.parametrize("kept", [0, 10, -1, -20])
-def test_an_entry_that_was_cut_short_is_made_again(fresh, tmp_path, kept):
-    fresh().get("kind", 1, lambda: ITEMS)
+@pytest.mark.parametrize("name", ["table.arrow", "notes.json"])
+@pytest.mark.parametrize("kept", [0, 10, -1, -20, None])
+def test_a_damaged_entry_is_made_again(fresh, tmp_path, name, kept):
+    fetched(fresh())
     (path,) = entries(tmp_path)
-    path.write_bytes(path.read_bytes()[:kept])
-    assert list(fresh().get("kind", 1, lambda: ITEMS)) == list(fresh().get("kind", 1, never)) == ITEMS
-
-
-def test_a_changed_byte_is_refused_and_removed(fresh, tmp_path):
-    fresh().get("kind", 1, lambda: ITEMS)
-    (path,) = entries(tmp_path)
-    path.write_bytes(path.read_bytes().replace(b"one", b"two"))
-    with pytest.raises(InputError, match="was damaged"):
-        fresh().get("kind", 1, never)[0]
-    assert list(fresh().get("kind", 1, lambda: ITEMS)) == ITEMS
+    (path / name).write_bytes((path / name).read_bytes().replace(b"one", b"two")[:kept])
+    assert fetched(fresh()).to_pylist() == fetched(fresh(), never).to_pylist() == ITEMS
 
 
 @pytest.mark.parametrize("fault", ["full", "not a folder"])
@@ -220,21 +217,21 @@ def test_a_disk_that_cannot_keep_it_costs_only_memory(fresh, tmp_path, caplog, m
         monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     else:
         (tmp_path / "cache").write_text("")
-    store = fresh()
-    assert [list(store.get("kind", number, lambda: ITEMS)) for number in (1, 2)] == [ITEMS, ITEMS]
+    cache = fresh()
+    assert [fetched(cache, inputs=number).to_pylist() for number in (1, 2)] == [ITEMS, ITEMS]
     assert caplog.text.count("stay in memory") == 1
     assert not entries(tmp_path)
 
 
 def test_old_and_abandoned_entries_go_and_open_ones_stay_readable(fresh, tmp_path):
-    opened = fresh().get("old", 1, lambda: ITEMS)
+    opened = fetched(fresh(), kind="old")
     (old,) = entries(tmp_path)
     os.utime(old, (0, 0))
-    (old.parent / f".partial-0-new-{shelves.digest(1)}").write_text("half")
-    tidy(old.parent.parent)
-    fresh().get("new", 1, lambda: ITEMS)
+    (old.parent / f".partial-0-new-{dataset_cache.digest(1)}").write_text("half")
+    tidy(tmp_path / "cache")
+    fetched(fresh(), kind="new")
     assert [path.name[:3] for path in entries(tmp_path)] == ["new"]
-    assert list(opened) == ITEMS
+    assert opened.to_pylist() == ITEMS
 
 
 def test_of_several_processes_one_does_the_work(fresh, tmp_path):
@@ -244,7 +241,7 @@ def test_of_several_processes_one_does_the_work(fresh, tmp_path):
         return ITEMS
 
     def fetch():
-        assert list(fresh().get("kind", 1, make)) == ITEMS
+        assert fetched(fresh(), make).to_pylist() == ITEMS
 
     processes = [multiprocessing.get_context("fork").Process(target=fetch) for _ in range(3)]
     for process in processes:
@@ -256,15 +253,16 @@ def test_of_several_processes_one_does_the_work(fresh, tmp_path):
 def test_a_pipe_is_read_once(fresh, tmp_path):
     os.mkfifo(path := tmp_path / "rows.csv")
     threading.Thread(target=path.write_text, args=["text,split\na,train\nb,valid\n"], daemon=True).start()
-    assert stored_dataset(DataConfig(path=str(path)), [], fresh()).splits["valid"][0].text == "b"
+    assert cached_dataset(DataConfig(path=str(path)), [], fresh()).splits["valid"][0].text == "b"
 
 
 def test_stored_rows_are_not_held_in_memory(small, fresh):
     config = replace(small(text="word " * 200_000), leaks="keep")
-    stored_dataset(config, [], fresh())
+    cached_dataset(config, [], fresh())
     tracemalloc.start()
-    dataset = stored_dataset(config, [], fresh())
+    before = pyarrow.total_allocated_bytes()
+    dataset = cached_dataset(config, [], fresh())
     characters = sum(len(record.text) for records in dataset.splits.values() for record in records)
-    held = tracemalloc.get_traced_memory()[0]
+    held = tracemalloc.get_traced_memory()[0] + pyarrow.total_allocated_bytes() - before
     tracemalloc.stop()
     assert held < characters / 10

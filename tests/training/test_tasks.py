@@ -7,10 +7,10 @@ import torch
 
 from detectors import Detector
 from detectors.cli.main import main
+from detectors.training.build import prepare
 from detectors.training.config import load_config
-from detectors.training.optimizer import Optimizer
+from detectors.training.optim import Optimizer
 from detectors.training.phase import Phase
-from detectors.training.setup import prepare
 from detectors.training.validation import monitored
 
 
@@ -110,7 +110,7 @@ def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, tra
 
 
 def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(settings):
-    model = prepare(load_config(settings(task="classify")), torch.device("cpu")).detector.model
+    model = prepare(load_config(settings(task="classify")), torch.device("cpu")).model
     model.encoder.tune("all")
     whole = Optimizer(model, Phase("all"))
     for weight in model.parameters():

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from detectors.cli.failures import on_all_processes
+from detectors.cli.launcher import require_honoured_settings
 from detectors.cli.terminal import printable
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError
-from detectors.training.launcher import require_honoured_settings
 
 if TYPE_CHECKING:
     from detectors.sweeps.space import Space
@@ -84,9 +84,9 @@ def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | Non
 def _run(space: "Space | None", config: "RunConfig", context: DistributedContext) -> None:
     logging.getLogger(__name__).info("Getting %s and the data ready", config.encoder.name)
 
-    from detectors.training.dry_run import describe_needs
-    from detectors.training.run import train
-    from detectors.training.setup import prepare
+    from detectors.cli.dry_run import describe_needs
+    from detectors.training.build import prepare
+    from detectors.training.fit import train
 
     if config.demo:
         from detectors.cli.demo import build_corpus

@@ -56,6 +56,10 @@ class Head(nn.Module, ABC):
         self.config = config
 
     @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("detectors.")
+
+    @classmethod
     def check_config(cls, name: str, config: Any) -> None:
         """Refuse bad values, before any data is read."""
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -29,16 +29,13 @@ from detectors.model import Model, build_heads, under
 from detectors.precision import Precision, default_device
 from detectors.predictions import Prediction
 from detectors.records import Record
-from detectors.text.batching import scoring_batches
+from detectors.text.batching import in_chunks, scoring_batches
 from detectors.text.identity import is_among
 
 log = logging.getLogger(__name__)
 
-Row = TypeVar("Row")
-
 # A stream is scored in chunks: enough texts to batch them by length, few enough to keep memory flat.
 _CHUNK_CHARACTERS = 1_000_000
-_CHUNK_TEXTS = 2048
 
 
 @dataclass
@@ -199,19 +196,6 @@ def in_group(record: Record, group: object, calibration: Calibration) -> Record:
     if column is None:
         raise InputError("This export has one threshold for all groups. `detectors calibrate --group` fits more.")
     return replace(record, fields={**record.fields, column: language(name) if name and column == "lang" else name})
-
-
-def in_chunks(rows: Iterable[Row], size: Callable[[Row], int], limit: int) -> Iterator[list[Row]]:
-    """Runs of rows, each ending once its sizes reach `limit`."""
-    chunk, total = [], 0
-    for row in rows:
-        chunk.append(row)
-        total += size(row)
-        if total >= limit or len(chunk) >= _CHUNK_TEXTS:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
 
 
 def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:

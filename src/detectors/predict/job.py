@@ -24,8 +24,8 @@ from detectors.predict.formats import Format
 from detectors.predict.inputs import Inputs, Row, Survey, size
 from detectors.predict.journal import Entry, Journal, outcome
 from detectors.predict.scoring import Scorer
+from detectors.progress import progress_bar
 from detectors.records import Record
-from detectors.training.progress import progress_bar
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,13 @@ from itertools import islice
 
 from detectors.data.problems import BadRow
 from detectors.distributed import DistributedContext
-from detectors.inference.detector import Detector, in_chunks
+from detectors.inference.detector import Detector
 from detectors.inference.findings import scoring_tokens
 from detectors.predict.formats import Format
 from detectors.predict.inputs import Row, size
 from detectors.predict.journal import Entry
 from detectors.records import Record
+from detectors.text.batching import in_chunks
 
 _CHUNK_BATCHES = 16  # enough to sort texts by length, and little to lose in a kill
 _CHARACTERS_PER_TOKEN = 4

@@ -8,8 +8,8 @@ from typing import Any
 from detectors.errors import InputError
 from detectors.files import remove, write_json
 from detectors.sweeps.space import Space, Values
-from detectors.training.run_folder import open_run
-from detectors.training.setup import Setup
+from detectors.training.build import Setup
+from detectors.training.run_dir import open_run
 
 PLAN = "sweep.json"
 

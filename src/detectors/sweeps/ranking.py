@@ -13,7 +13,7 @@ from detectors.heads.base import HeadConfig
 from detectors.heads.labels import LabelConfig
 from detectors.inference.export import Export
 from detectors.sweeps.ledger import Ledger, Trial
-from detectors.training.setup import Setup
+from detectors.training.build import Setup
 
 _LABEL_SETTINGS = sorted({item.name for item in fields(LabelConfig)} - {item.name for item in fields(HeadConfig)})
 _HELD_OUT = ("auroc", "true_positive_rate", "false_positive_rate", "machine_texts", "human_texts")

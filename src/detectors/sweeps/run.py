@@ -14,12 +14,11 @@ from detectors.sweeps import search
 from detectors.sweeps.ledger import PLAN, Ledger, Trial
 from detectors.sweeps.ranking import Results, basis, conclude
 from detectors.sweeps.space import Space, Values
-from detectors.training.checkpoints import Progress
+from detectors.training.build import Setup, SweepState
+from detectors.training.checkpoint import TrainState
 from detectors.training.config import RunConfig
-from detectors.training.memo import Memo
-from detectors.training.run import cache_builder, fit, sanity_check, set_up
-from detectors.training.run_folder import choose_output, claimed, require_visible
-from detectors.training.setup import Setup
+from detectors.training.fit import cache_builder, fit, sanity_check, set_up
+from detectors.training.run_dir import choose_output, claimed, require_visible
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ class Sweep:
         self._space, self._config, self._context = space, config, context
         self._trial_context = context.alone() if config.sweep.parallel else context
         self._grid = [] if config.sweep.trials else list(space.grid())
-        self._memo = Memo()
+        self._state = SweepState()
         self.size = space.size(config)
         self.folder: Path = context.on_main(lambda: choose_output(config, PLAN))
         self._ledger = Ledger(self.folder)
@@ -134,7 +133,7 @@ class Sweep:
                 InputError("A search cannot vary the validation rows or the metric. Use a grid for those.")
             )
 
-        def on_epoch(progress: Progress, score: float) -> None:
+        def on_epoch(progress: TrainState, score: float) -> None:
             trial.scores[f"{progress.phase}.{progress.epoch}"] = score
             context.on_main(lambda: self._ledger.write(trial))
             over = progress.finished and progress.phase == len(setup.config.phases) - 1
@@ -151,7 +150,7 @@ class Sweep:
     def _set_up(self, values: Values, output: Path, context: DistributedContext) -> Setup:
         config = context.run_synced(lambda: self._space.config(values))
         tracking = replace(config.tracking, group=config.tracking.group or self.folder.resolve().name)
-        return set_up(replace(config, output=str(output), resume=True, tracking=tracking), context, self._memo)
+        return set_up(replace(config, output=str(output), resume=True, tracking=tracking), context, self._state)
 
 
 @contextmanager

@@ -1,8 +1,26 @@
 """Grouping windows by token count, so that little of a batch is padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
+
+Row = TypeVar("Row")
+
+_CHUNK_TEXTS = 2048
+
+
+def in_chunks(rows: Iterable[Row], size: Callable[[Row], int], limit: int) -> Iterator[list[Row]]:
+    """Runs of rows, each ending once its sizes reach `limit`."""
+    chunk, total = [], 0
+    for row in rows:
+        chunk.append(row)
+        total += size(row)
+        if total >= limit or len(chunk) >= _CHUNK_TEXTS:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk
 
 
 def group_by_tokens(order: Sequence[int], lengths: Sequence[int], budget: int) -> list[list[int]]:

@@ -82,9 +82,9 @@ class Windower:
         ]
 
     def cut(self, text: Tokenized) -> list[Window]:
-        return [self.window(text, *stretch) for stretch in self.stretches(text)]
+        return [self.window(text, *tokens) for tokens in self.ranges(text)]
 
-    def stretches(self, text: Tokenized) -> list[tuple[int, int, Span]]:
+    def ranges(self, text: Tokenized) -> list[tuple[int, int, Span]]:
         """The tokens `[first, last)` and the zone of the fewest windows that cover the text, all of one size."""
         total = len(text.ids)
         count = max(1, math.ceil((total - self.shared) / (self.capacity - self.shared)))

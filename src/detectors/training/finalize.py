@@ -1,16 +1,20 @@
 """The end of a run: its calibration, its figures and its export."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from detectors.data.selection import Filters
+from detectors.errors import InputError
 from detectors.exports.writing import write_export
 from detectors.files import remove, write_json, write_jsonl
+from detectors.inference.detector import Detector
 from detectors.inference.findings import Finding
 from detectors.model import Model
-from detectors.training.held_out import held_out_metrics
-from detectors.training.setup import Setup
+from detectors.predictions import Prediction
+from detectors.training.build import Setup
 from detectors.training.tracking import Tracker
 from detectors.training.validation import calibrate_and_measure
 
@@ -25,7 +29,7 @@ def finalize(
     tracker: Tracker | None,
 ) -> Metrics:
     """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
-    config, detector = setup.config, setup.detector
+    config, detector = setup.config, setup.detector()
     valid = calibrate_and_measure(detector, setup.texts["valid"], findings["valid"], findings["long"])
     split = "test" if "test" in findings else "valid"
     records = setup.dataset.splits[split]
@@ -37,7 +41,7 @@ def finalize(
     kept = {name: head for name, head in detector.model.heads.items() if name in (config.export.heads or [name])}
     remove(output / "export")  # left by a run that was killed just before its end
     # A sweep adds the encoder to its best trial's export alone.
-    bundle = bool(config.export.bundle) if setup.memo else config.export.bundle
+    bundle = bool(config.export.bundle) if setup.sweep else config.export.bundle
     write_export(replace(detector, model=Model(detector.model.encoder, kept)), output / "export", bundle)
     if tracker:
         tracker.plot()
@@ -47,7 +51,21 @@ def finalize(
         "false_positive_bound": detector.calibration.false_positive_bound,
         "seconds": time.monotonic() - setup.started,
     }
-    if held_out := held_out_metrics(setup, predictions):
+    if held_out := _held_out_metrics(setup, detector, predictions):
         metrics["run"]["held_out"] = held_out
     write_json(output / "metrics.json", metrics)
     return metrics
+
+
+def _held_out_metrics(setup: Setup, detector: Detector, predictions: Sequence[Prediction]) -> dict[str, Any] | None:
+    """On the `test` rows that `data.hold_out` names. A kind with no human text of its own takes all of `test`'s."""
+    data, records = setup.config.data, setup.dataset.splits.get("test")
+    if not records or all(values is None for values in data.hold_out.values()):
+        return None
+    choice = replace(data, keep={}, drop={}, validate_on_held_out=True)
+    try:
+        held = Filters(choice, {"valid": records}).apply("valid", records)
+    except InputError:  # test lacks the column
+        return None
+    by_id = {prediction.id: prediction for prediction in predictions}
+    return detector.measure(held, [by_id[record.id] for record in held]) if held else None

@@ -12,9 +12,9 @@ from detectors.distributed import DistributedContext
 from detectors.model import Batch, Model
 from detectors.text.batching import group_by_tokens, scoring_batches
 from detectors.text.windows import Tokenized
-from detectors.training.feature_cache import FeatureCache
+from detectors.training.corpus import TokenizedCorpus, Windows
+from detectors.training.features.cache import FeatureCache
 from detectors.training.phase import Crop, Phase
-from detectors.training.texts import Examples
 
 # A batch size meant for a large corpus would give a small one too few steps to learn from, so it shrinks.
 _ENOUGH_STEPS = 200
@@ -37,7 +37,7 @@ class Step:
 class BatchLoader:
     phase: Phase
     seed: tuple[int, ...]
-    rows: Examples[Window] | Examples[Tokenized]
+    rows: Windows | TokenizedCorpus
     """Windows, or whole texts if the phase crops."""
     weights: Mapping[str, float]
     """How often an epoch shows each dataset's rows."""
@@ -49,7 +49,8 @@ class BatchLoader:
     def __post_init__(self) -> None:
         self._windower = self.model.encoder.source.windower
         self._lengths = self.rows.lengths.clip(1, self._windower.size)
-        weights = np.array(list(self.weights.values()))[self.rows.datasets]
+        alone = next(iter(self.weights.values()))  # the rows of a run's only dataset do not name it
+        weights = np.array([self.weights.get(name, alone) for name in self.rows.datasets])
         self._datasets = {weight: np.flatnonzero(weights == weight) for weight in dict.fromkeys(weights.tolist())}
 
     def batch_indices(self, epoch: int) -> list[list[int]]:

@@ -15,21 +15,21 @@ from torch import Tensor
 
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError, StoppedError
+from detectors.inference.detector import Detector
 from detectors.model import Batch
-from detectors.training.checkpoints import Checkpoints, Progress
-from detectors.training.feature_cache import FeatureCache
+from detectors.progress import progress_bar
+from detectors.training.build import Setup
+from detectors.training.checkpoint import Checkpoints, TrainState
+from detectors.training.features.cache import FeatureCache
 from detectors.training.loader import BatchLoader, Step
-from detectors.training.meter import Meter
-from detectors.training.optimizer import Optimizer
+from detectors.training.optim import Optimizer
 from detectors.training.parallel import Replicated, Sharded, Unwrapped
-from detectors.training.progress import progress_bar
-from detectors.training.setup import Setup
-from detectors.training.tracking import Tracker
+from detectors.training.tracking import Meter, Tracker
 from detectors.training.validation import calibrate_and_measure, find_together, monitored
 
 log = logging.getLogger(__name__)
 
-OnEpoch = Callable[[Progress, float], None]
+OnEpoch = Callable[[TrainState, float], None] | None
 """Told each validation score, on every process. It may raise to end the run."""
 
 
@@ -37,7 +37,7 @@ OnEpoch = Callable[[Progress, float], None]
 class PhaseLoop:
     setup: Setup
     context: DistributedContext
-    progress: Progress
+    progress: TrainState
     cache: FeatureCache | None
     checkpoints: Checkpoints
     tracker: Tracker | None
@@ -45,12 +45,12 @@ class PhaseLoop:
     stop: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
-        self.config, self.model = self.setup.config, self.setup.detector.model
+        self.config, self.model = self.setup.config, self.setup.model
         self.phase = self.config.phases[self.progress.phase]
         self.loader = BatchLoader(
             self.phase,
             (self.config.seed, self.progress.phase),
-            self.setup.training_texts if self.phase.crop else self.setup.training_windows,
+            self.setup.texts["train"] if self.phase.crop else self.setup.training_windows,
             self.setup.dataset.weights,
             self.model,
             self.cache,
@@ -73,7 +73,7 @@ class PhaseLoop:
         with context.synced():
             self.optimizer, self.saved_at = Optimizer(self.model, phase), time.monotonic()
             if progress.phase_step:
-                self.optimizer.restore(self.checkpoints.optimizer_state(progress.name))
+                self.optimizer.restore(self.checkpoints.optimizer_state(progress.name, verify=context.is_main))
         self.first_step = progress.step + 1
         with (
             progress_bar(label, int(total), "step", context.is_main, progress.phase_step) as bar,
@@ -82,20 +82,23 @@ class PhaseLoop:
             while not progress.finished:
                 self._train_epoch(bar.update)
                 self.parallel.require_equal_weights(progress.step)
-                with self._as_exported():
-                    score = self._validate()
-                    self._save()
+                score = self._validate_and_save()
                 bar.set_postfix(best=f"{progress.best_score:.4f}", refresh=False)
-                self.on_epoch(progress, score)
+                if self.on_epoch:
+                    self.on_epoch(progress, score)
         del self.optimizer  # its state would not fit beside a model that is whole again
-        self.setup.detector.model = self.parallel.unwrap()
+        self.setup.model = self.parallel.unwrap()
+
+    def sample_batch(self) -> Batch:
+        with self.context.synced():
+            return self.loader.step(0, self.first_epoch[0]).batches[0]
 
     def _wrap(self) -> Unwrapped:
         """Each phase wraps the model anew, as what trains has changed."""
         if self.phase.pieces(self.context.shards) > 1:
             return Sharded(self.model, self.context)
         if self.context.world_size > 1:
-            return Replicated(self.model, self.context, lambda: self.loader.step(0, self.first_epoch[0]).batches[0])
+            return Replicated(self.model, self.context, self.sample_batch())
         return Unwrapped(self.model, self.context)
 
     def _train_epoch(self, advance: Callable[[], object]) -> None:
@@ -118,8 +121,8 @@ class PhaseLoop:
             if progress.step % self.config.tracking.every == 0 or progress.position == end:
                 self._track({"phase": progress.phase, "lr": rates, **self.meter.report()})
             if due or (every and progress.step % every == 0):
-                with self._as_exported():
-                    self._save()
+                with self.optimizer.averaged():
+                    self._save(self.setup.detector(self.parallel.unwrap()))
 
     def train_step(self, step: Step, done: float) -> tuple[dict[str, float], bool]:
         """One optimiser step, when `done` of the phase is over. Returns the rates, and whether a checkpoint is due."""
@@ -162,15 +165,18 @@ class PhaseLoop:
         )
         self.context.raise_on_all(InputError(message))
 
-    @contextmanager
-    def _as_exported(self) -> Iterator[None]:
-        with self.optimizer.averaged(), self.parallel.gathered(self.setup.detector):
-            yield
+    def _validate_and_save(self) -> float:
+        with self.optimizer.averaged():
+            detector = self.setup.detector(self.parallel.unwrap())
+            score = self._validate(detector)
+            self._save(detector)
+        return score
 
-    def _validate(self) -> float:
-        progress, phase, detector, texts = self.progress, self.phase, self.setup.detector, self.setup.texts["valid"]
+    def _validate(self, detector: Detector) -> float:
+        progress, phase, texts = self.progress, self.phase, self.setup.texts["valid"]
         findings = find_together(detector, self.context, texts, self.cache)
         metrics = self.context.on_main(lambda: calibrate_and_measure(detector, texts, findings))
+        self.setup.calibration = detector.calibration
         score = self.context.run_synced(lambda: monitored(detector, metrics, self.config.monitor))
         progress.epoch, progress.position = progress.epoch + 1, 0
         progress.stale_epochs += 1
@@ -190,11 +196,11 @@ class PhaseLoop:
     def _track(self, values: dict[str, Any]) -> None:
         self.context.run_synced(lambda: self.tracker.log(self.progress.step, values) if self.tracker else None)
 
-    def _save(self) -> None:
+    def _save(self, detector: Detector) -> None:
         """Write a checkpoint, and then stop if any process has been asked to."""
         progress, context = self.progress, self.context
         state = {} if progress.finished else self.optimizer.state(keep=context.is_main)
-        context.on_main(lambda: self.checkpoints.save(progress, self.setup.detector, state))
+        context.on_main(lambda: self.checkpoints.save(progress, detector, state))
         self.saved_at = time.monotonic()
         if context.max(self.stop.is_set()):
             context.raise_on_all(

@@ -3,8 +3,8 @@
 import copy
 import gc
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 import xxhash
@@ -17,7 +17,6 @@ from torch.nn.parallel import DistributedDataParallel
 from detectors.distributed import DistributedContext
 from detectors.encoder.tuning import blocks
 from detectors.errors import InputError
-from detectors.inference.detector import Detector
 from detectors.model import Batch, Model
 from detectors.training.loader import Step
 
@@ -42,27 +41,23 @@ class Unwrapped:
         """Around all of a step that comes before its last backward pass."""
         return self._context.synced()
 
-    def gathered(self, detector: Detector) -> AbstractContextManager[None]:
-        """While this lasts, the detector holds all its weights and runs without the other processes."""
-        return nullcontext()
-
     def require_equal_weights(self, step: int) -> None:
         """Refuse to go on if the processes have come to train different models."""
 
     def unwrap(self) -> Model:
+        """With all its weights, to run without the other processes."""
         return self.model
 
 
 class Replicated(Unwrapped):
-    def __init__(self, model: Model, context: DistributedContext, sample: Callable[[], Batch]) -> None:
-        """`sample` gives the same batch whenever the phase starts or resumes."""
+    def __init__(self, model: Model, context: DistributedContext, batch: Batch) -> None:
+        """`batch` is a sample, the same whenever the phase starts or resumes."""
         super().__init__(model.train(), context)
         device, counts = context.device, torch.ones(len(model.heads), device=context.device)
         with context.synced():
-            batch = sample()
             model(batch, counts)[0].backward()
         # Searching for unused parameters slows every step. What a user's head uses may depend on the batch.
-        foreign = any(not type(head).__module__.startswith("detectors.") for head in model.heads.values())
+        foreign = any(not head.is_built_in() for head in model.heads.values())
         unused = foreign or any(weight.grad is None for weight in model.parameters() if weight.requires_grad)
         self.forward = self._ddp = DistributedDataParallel(
             model,
@@ -111,17 +106,10 @@ class Sharded(Unwrapped):
     def sharing_failures(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    @contextmanager
-    def gathered(self, detector: Detector) -> Iterator[None]:
-        detector.model = self.unwrap()
-        try:
-            yield
-        finally:
-            detector.model = self.model
-            gc.collect()
-
     @torch.no_grad()
     def unwrap(self) -> Model:
+        gc.collect()  # two whole copies would not fit
+
         def whole(name: str) -> Tensor:
             piece = self.model.get_parameter(name)
             assert isinstance(piece, DTensor)

@@ -1,24 +1,54 @@
 """A run's curves: always in `log.jsonl` and `curves.svg`, and in Weights & Biases when asked. Never any text."""
 
 import json
+import time
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import psutil
+import torch
 import xxhash
 
 from detectors.errors import InputError
-from detectors.files import atomic
-from detectors.training.checkpoints import Progress
+from detectors.files import atomic, reading
+from detectors.training.checkpoint import TrainState
 from detectors.training.config import TrackingConfig
 
 _PLOTTED = ("loss", "valid/score", "lr/", "tokens_per_second", "memory_gb")
 
 
+class Meter:
+    def __init__(self, heads: Sequence[str], device: torch.device) -> None:
+        self._heads, self._device = heads, device
+        self.restart()
+
+    def restart(self) -> None:
+        self._losses: list[Sequence[float]] = []
+        self._tokens, self._since = 0, time.perf_counter()
+
+    def add(self, losses: Sequence[float], tokens: int) -> None:
+        self._losses.append(losses)
+        self._tokens += tokens
+
+    def report(self) -> dict[str, Any]:
+        on_gpu = self._device.type == "cuda"
+        memory = torch.cuda.max_memory_allocated(self._device) if on_gpu else psutil.Process().memory_info().rss
+        report = {
+            "loss": dict(zip(self._heads, np.mean(self._losses, axis=0).tolist(), strict=True)),
+            "tokens_per_second": self._tokens / (time.perf_counter() - self._since),
+            "memory_gb": memory / 1e9,
+        }
+        self.restart()
+        return report
+
+
 class Tracker:
     """Made on the first process only."""
 
-    def __init__(self, output: Path, config: TrackingConfig, settings: dict[str, Any], start: Progress) -> None:
+    def __init__(self, output: Path, config: TrackingConfig, settings: dict[str, Any], start: TrainState) -> None:
         self._output, self._path = output, output / "log.jsonl"
         # What came after the checkpoint will be done again.
         kept = [row for row in self._rows() if (row["step"], "epoch" in row) <= (start.step, not start.position)]
@@ -54,8 +84,10 @@ class Tracker:
         figure.savefig(self._output / "curves.svg")
 
     def _rows(self) -> list[dict[str, Any]]:
-        text = self._path.read_text(encoding="utf-8") if self._path.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]  # a kill may have cut the last line short
+        with reading(self._path, "Delete it; only the curves so far are lost."):
+            text = self._path.read_text(encoding="utf-8") if self._path.exists() else ""
+            rows = map(json.loads, text.split("\n")[:-1])  # a kill may have cut the last line short
+            return [row | {"step": int(row["step"])} for row in rows]
 
 
 def flat_numbers(values: dict[str, Any], prefix: str = "") -> dict[str, float]:

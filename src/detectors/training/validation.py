@@ -1,28 +1,40 @@
 """Scoring a split during training, each text exactly once, by the path that the export will take."""
 
+import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
+from detectors.batch import Features, Window, padding_mask
+from detectors.data.clusters import clusters_of
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError
-from detectors.inference.detector import Detector, in_chunks
+from detectors.inference.calibration.threshold import VerdictConfig, clopper_pearson
+from detectors.inference.detector import Detector
+from detectors.inference.export import Export
 from detectors.inference.findings import Finding, find
 from detectors.metrics.directions import DIRECTIONS
+from detectors.progress import progress_bar
+from detectors.records import Record
 from detectors.settings import suggest
+from detectors.text.batching import in_chunks
 from detectors.text.windows import Tokenized
-from detectors.training.feature_cache import FeatureCache
-from detectors.training.progress import progress_bar
-from detectors.training.texts import Texts
+from detectors.training.corpus import TokenizedCorpus
+from detectors.training.features.cache import FeatureCache
 
+log = logging.getLogger(__name__)
+
+_WEAKER = 1.5  # a bound so many times the parent's is no accident of counting
 _CHUNK_TOKENS = 2_000_000
 
 
 def find_together(
-    detector: Detector, context: DistributedContext, texts: Texts, cache: FeatureCache | None
+    detector: Detector, context: DistributedContext, texts: TokenizedCorpus, cache: FeatureCache | None
 ) -> list[Finding]:
-    lengths, cached = texts.lengths, cache.scoring.read if cache else None
+    lengths, cached = texts.lengths.tolist(), cache.scoring.read if cache else None
 
     def find_share(own: list[int]) -> list[Finding]:
         with progress_bar("scoring", sum(lengths[n] for n in own), "token", context.is_main and not cache) as bar:
@@ -44,10 +56,10 @@ def find_together(
 
 
 def calibrate_and_measure(
-    detector: Detector, texts: Sequence[Tokenized], findings: Sequence[Finding], long: Sequence[Finding] = ()
+    detector: Detector, texts: TokenizedCorpus, findings: Sequence[Finding], long: Sequence[Finding] = ()
 ) -> dict[str, dict[str, Any]]:
     """Fit the detector's calibration to these texts, and return its metrics on them."""
-    records = [text.record for text in texts]
+    records = list(texts.records)
     detector.fit_calibration(records, findings, long)
     return detector.measure(records, detector.judge(records, findings))
 
@@ -76,3 +88,56 @@ def monitored(detector: Detector, metrics: dict[str, dict[str, Any]], monitor: S
         if name not in known:
             raise InputError(f"monitor: '{name}' is not a metric that valid can give. {suggest(name, known)}")
     return float(np.mean([monitor_sign(detector, name) * known[name] for name in monitor]))
+
+
+def require_working_heads(detector: Detector, texts: Sequence[Tokenized], monitor: Sequence[str]) -> None:
+    """Validate on blank features, so that a faulty head or a misspelt metric shows now and not after an epoch."""
+
+    def blank(windows: Sequence[Window]) -> Features:
+        mask = padding_mask(windows)
+        return Features(mask, torch.zeros(*mask.shape, detector.model.encoder.source.width))
+
+    records = [text.record for text in texts]
+    metrics = detector.measure(records, detector.judge(records, find(detector.model, detector.main, texts, blank)))
+    for head, _, metric in (name.partition(".") for name in monitor):
+        if metrics[head] and metric not in metrics[head]:
+            raise InputError(f"monitor: '{head}.{metric}' is not a metric. {suggest(metric, metrics[head])}")
+        monitor_sign(detector, f"{head}.{metric}")
+
+
+def require_valid_split(detector: Detector, valid: Sequence[Record], parent: Export | None) -> list[Record]:
+    """Refuse one that cannot calibrate, and give those of its human texts that can."""
+    main = detector.model.heads[detector.main]
+    kinds = {main.is_machine(record) for record in valid} - {None}
+    if not kinds:
+        raise InputError(
+            f"The main head, '{detector.main}', cannot tell which rows of valid are human. "
+            f"Name its human classes in heads.{detector.main}.human, or choose another with main=."
+        )
+    if True not in kinds or (False not in kinds and main.human_classes):
+        raise InputError(f"valid has only {'machine' if True in kinds else 'human'} texts, and needs both kinds.")
+    if False not in kinds:
+        log.warning(
+            "valid has no human text, so the export can state no false-positive rate. See `detectors calibrate`."
+        )
+    human = detector.new_humans(valid)
+    if parent:
+        _require_like_bound(detector.calibration.config, human, parent)
+    return human
+
+
+def _require_like_bound(config: VerdictConfig, human: Sequence[Record], parent: Export) -> None:
+    """A bound holds for the weights that it was measured on, so the parent's cannot be carried over."""
+    trials, before = len(np.unique(clusters_of(human))), parent.calibration.false_positive_bound
+    bound = clopper_pearson(trials, config)[1] if trials else 1.0
+    if bound > max(config.false_positive_rate, _WEAKER * before):
+        raise InputError(
+            f"The export in init_from states a false-positive rate of at most {before:.1%}. The new one would be "
+            f"calibrated on valid, whose {trials:,} independent human texts support only {bound:.1%}. Add human texts "
+            "that neither model was trained on, such as those of the earlier valid"
+            + (
+                f", or accept that with verdict.false_positive_rate={math.ceil(1000 * bound) / 1000}."
+                if trials
+                else "."
+            )
+        )

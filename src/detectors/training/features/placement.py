@@ -13,13 +13,12 @@ import psutil
 import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from detectors.cache_dir import default_cache_dir
+from detectors.cache_dir import default_cache_dir, room
 from detectors.encoder.memory import frozen_bytes
 from detectors.encoder.module import Encoder
 from detectors.inference.findings import scoring_tokens
 from detectors.model import Model
 from detectors.training.config import RunConfig
-from detectors.training.shelves import room
 
 DESCRIPTIONS = {"gpu": "in GPU memory", "host": "in host memory", "disk": "on disk"}
 
@@ -74,7 +73,7 @@ class Room:
         same_disk = existing_parent(cache.dir).stat().st_dev == existing_parent(HF_HUB_CACHE).stat().st_dev
         download = encoder.source.bytes_to_download() if same_disk and encoder.body is None else 0
         free = shutil.disk_usage(existing_parent(cache.dir)).free - download
-        return cls.of(model, config, gpu, host, room(cache, free=free))
+        return cls.of(model, config, gpu, host, room(free, cache.max_gb))
 
     def obstacle(self, place: str, missing: float, processes: int) -> str | None:
         """Why `missing` bytes, over all processes, cannot go to a place."""

@@ -28,11 +28,6 @@ _ABANDONED_SECONDS = 3600
 Entries = Sequence[tuple[bytes, Tensor]]
 
 
-def window_key(window: Window) -> bytes:
-    """Token ids stand for the text, its cleaning, the tokenizer and the windowing at once."""
-    return xxhash.xxh3_128_digest(window.ids.tobytes())
-
-
 @dataclass(frozen=True)
 class Layout:
     """What is kept of a window: its tokens' states or, if `pooled`, one vector for each of `FIXED_POOLINGS`."""
@@ -84,7 +79,7 @@ class FeatureStore(ABC):
             assert features.tokens is not None
             states = features.tokens[features.mask]
         rows = self._kept(states).split([self.layout.vectors(len(window)) for window in windows])
-        return [(window_key(window), row) for window, row in zip(windows, rows, strict=True)]
+        return [(window.key, row) for window, row in zip(windows, rows, strict=True)]
 
     def blank(self, windows: Sequence[Window]) -> Features:
         features, states = self._allocate(windows)
@@ -130,7 +125,7 @@ class MemoryStore(FeatureStore):
     def read(self, windows: Sequence[Window]) -> Features:
         features, states = self._allocate(windows, self.on_device)
         for window, row in zip(windows, states.zero_(), strict=True):
-            stored = self._entries[window_key(window)]
+            stored = self._entries[window.key]
             row[: len(stored)] = stored
         return features
 
@@ -190,7 +185,7 @@ class DiskStore(FeatureStore):
     def read(self, windows: Sequence[Window]) -> Features:
         features, states = self._allocate(windows)
         for window, row in zip(windows, states, strict=True):
-            shard, offset, checksum = self._entries[window_key(window)]
+            shard, offset, checksum = self._entries[window.key]
             buffer, size = _bytes_of(row), self.layout.size_of(len(window))
             try:
                 with (shard / "states.bin").open("rb", buffering=0) as file:

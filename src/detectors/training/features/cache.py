@@ -10,17 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detectors.batch import Window
 from detectors.cache_dir import section
 from detectors.distributed import DistributedContext
 from detectors.inference.findings import scoring_tokens
 from detectors.model import Model
+from detectors.progress import progress_bar
 from detectors.text.batching import scoring_batches
 from detectors.training.config import RunConfig
-from detectors.training.feature_store import DiskStore, FeatureStore, Layout, MemoryStore
-from detectors.training.placement import DESCRIPTIONS, Room, candidates, slow_disk
-from detectors.training.progress import progress_bar
-from detectors.training.texts import Examples
+from detectors.training.corpus import Windows
+from detectors.training.features.placement import DESCRIPTIONS, Room, candidates, slow_disk
+from detectors.training.features.store import DiskStore, FeatureStore, Layout, MemoryStore
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +46,8 @@ class CacheBuilder:
     model: Model
     config: RunConfig
     context: DistributedContext
-    training: Examples[Window]
-    scoring: Examples[Window]
+    training: Windows
+    scoring: Windows
     scorers: np.ndarray
     """The rank that will score each of `scoring`."""
     in_memory: InMemory
@@ -201,7 +200,7 @@ def leave_gpu(in_memory: InMemory) -> None:
         in_memory.pop(key).discard()
 
 
-def encoding_batches(windows: Examples[Window], indices: np.ndarray, budget: int) -> list[np.ndarray]:
+def encoding_batches(windows: Windows, indices: np.ndarray, budget: int) -> list[np.ndarray]:
     """They depend on the data alone, so bf16 rounds alike on any number of processes and after a kill.
 
     Windows of like length make up a step. Dealing them over neighbouring batches spreads each step over the ranks.
@@ -211,12 +210,12 @@ def encoding_batches(windows: Examples[Window], indices: np.ndarray, budget: int
     return [distinct[group[lane::_LANES]] for group in groups for lane in range(_LANES)]
 
 
-def _held(store: FeatureStore, windows: Examples[Window]) -> np.ndarray:
+def _held(store: FeatureStore, windows: Windows) -> np.ndarray:
     return np.fromiter(map(store.__contains__, windows.keys.tolist()), bool)
 
 
 @torch.no_grad()
-def _encode(model: Model, store: FeatureStore, windows: Examples[Window], batches: list[list[int]], show: bool) -> int:
+def _encode(model: Model, store: FeatureStore, windows: Windows, batches: list[list[int]], show: bool) -> int:
     total = sum(int(windows.lengths[batch].sum()) for batch in batches)
     if not total:
         return 0

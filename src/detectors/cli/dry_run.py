@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from detectors.distributed import DistributedContext
 from detectors.encoder.memory import device_memory
-from detectors.training.budget import phase_budgets
-from detectors.training.placement import DESCRIPTIONS, Room, candidates
-from detectors.training.run import cache_builder
-from detectors.training.setup import Setup
+from detectors.training.build import Setup
+from detectors.training.features.placement import DESCRIPTIONS, Room, candidates
+from detectors.training.fit import cache_builder
+from detectors.training.memory import phase_budgets
 
 _NODE = 8
 _CARDS = (80e9, 40e9)
@@ -16,7 +16,7 @@ _FREE_SHARE = 0.95  # of a card, once CUDA and NCCL have started
 
 
 def describe_needs(setup: Setup, context: DistributedContext) -> str:
-    config, model = setup.config, setup.detector.model
+    config, model = setup.config, setup.model
     head_parameters = sum(parameter.numel() for parameter in model.parameters())
     lines = [f"encoder: {config.encoder.name}, layer {config.encoder.layer}, windows of {config.encoder.window} tokens"]
     lines.append(f"download: {_gb(model.encoder.source.bytes_to_download())} of weights")
@@ -49,7 +49,7 @@ def describe_needs(setup: Setup, context: DistributedContext) -> str:
 
 def _describe_features(setup: Setup, context: DistributedContext, index: int) -> tuple[list[str], int]:
     """Their place in this launch and on the usual machines, and the bytes that this launch would write."""
-    config, model = setup.config, setup.detector.model
+    config, model = setup.config, setup.model
     builder = cache_builder(setup, context.alone(), index)
     size, unwritten = builder.size(), builder.size(builder.lacking(builder.open("disk")))
 

@@ -1,4 +1,8 @@
-"""A phase's optimiser, with its schedule and its moving average of the weights."""
+"""A phase's optimiser, with its schedule and its moving average of the weights.
+
+torch's `AveragedModel` would copy a frozen 7B encoder, and its schedulers need a count of steps, which varies by epoch.
+Its sharded state is keyed by name, and stored checkpoints by position.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from detectors.encoder.rows import TunedRows
 from detectors.model import Model
 from detectors.training.phase import Phase
 
@@ -18,7 +22,6 @@ class Optimizer:
         self._phase = phase
         trainable = [(name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad]
         self._parameters = [parameter for _, parameter in trainable]
-        self._tables = [module for module in model.modules() if isinstance(module, TunedRows)]
         groups: dict[tuple[str, bool], list[Tensor]] = {}
         for name, parameter in trainable:
             part = "encoder" if name.startswith("encoder.") else "heads"
@@ -52,7 +55,7 @@ class Optimizer:
         if self._average:
             # The decay starts low, or the random first weights would linger.
             decay = min(self._phase.average, (1 + step) / (10 + step))
-            torch._foreach_lerp_(self._average, self._parameters, 1 - decay)  # type: ignore[arg-type]
+            get_ema_multi_avg_fn(decay)(self._average, self._parameters, None)
         return rates
 
     @contextmanager
@@ -88,17 +91,10 @@ class Optimizer:
         """The model must have held the averaged weights when this optimiser was made."""
         grouped = [parameter for group in self._inner.param_groups for parameter in group["params"]]
         for index, values in state["optimizer"]["state"].items():
-            values |= {key: self._fitted(grouped[index], value) for key, value in values.items() if key != "step"}
+            values |= {key: _cut_like(grouped[index], value) for key, value in values.items() if key != "step"}
         self._inner.load_state_dict(state["optimizer"])
         for parameter, live in zip(self._parameters if self._average else [], state["live"], strict=True):
             parameter.copy_(_cut_like(parameter, live))
-
-    def _fitted(self, parameter: Tensor, moment: Tensor) -> Tensor:
-        """A checkpoint of release 0.1 has moments for a whole embedding table, of which some rows now train."""
-        for table in self._tables:
-            if parameter is table.row_changes and isinstance(moment, Tensor) and moment.shape == table.weight.shape:
-                moment = moment[table.row_tokens.to(moment.device)]
-        return _cut_like(parameter, moment)
 
     @torch.no_grad()
     def _swap(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from detectors.errors import InputError
 from detectors.exports.writing import describe, write_seen, write_weights
-from detectors.files import PARTIAL_PREFIX, atomic, remove, write_json
+from detectors.files import PARTIAL_PREFIX, atomic, reading, remove, write_json
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.settings import strict
@@ -23,7 +24,7 @@ _NAME = re.compile(r"step-\d{8,}(-validated)?")
 
 
 @dataclass
-class Progress:
+class TrainState:
     """Where a run stands. All but `step` count within the phase."""
 
     step: int = 0
@@ -47,17 +48,21 @@ class Checkpoints:
     def __init__(self, folder: Path, keep: int) -> None:
         self.folder, self._keep = folder, keep
 
-    def latest(self) -> Progress | None:
+    def latest(self) -> TrainState | None:
         names = self._names()
         return self._progress(names[-1]) if names else None
 
     def weights(self, name: str) -> dict[str, Tensor]:
         return Export.open(self.folder / name).weights()
 
-    def optimizer_state(self, name: str) -> dict[str, Any]:
-        return torch.load(self.folder / name / _OPTIMIZER, map_location="cpu", weights_only=True, mmap=True)
+    def optimizer_state(self, name: str, verify: bool) -> dict[str, Any]:
+        path = self.folder / name / _OPTIMIZER
+        with reading(path, self._remedy(name)), zipfile.ZipFile(path) as archive:
+            if part := verify and archive.testzip():  # torch does not look at its own checksums
+                raise ValueError(f"the checksum of {part} is wrong")
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
 
-    def save(self, progress: Progress, detector: Detector, optimizer_state: dict[str, Any]) -> None:
+    def save(self, progress: TrainState, detector: Detector, optimizer_state: dict[str, Any]) -> None:
         try:
             with atomic(self.folder / progress.name) as folder:
                 weights = detector.model.trained_weights()
@@ -90,5 +95,13 @@ class Checkpoints:
         """A user's copy, such as `step-00000100-good`, is neither resumed from nor pruned."""
         return sorted(path.name for path in self.folder.glob("step-*") if _NAME.fullmatch(path.name))
 
-    def _progress(self, name: str) -> Progress:
-        return strict(Progress, json.loads((self.folder / name / _PROGRESS).read_text(encoding="utf-8")), _PROGRESS)
+    def _progress(self, name: str) -> TrainState:
+        path = self.folder / name / _PROGRESS
+        with reading(path, self._remedy(name)):
+            progress = strict(TrainState, json.loads(path.read_text(encoding="utf-8")))
+            if progress.name != name:
+                raise ValueError(f"it describes {progress.name}")
+            return progress
+
+    def _remedy(self, name: str) -> str:
+        return f"Delete {self.folder / name}, and the run goes on from the checkpoint before it."

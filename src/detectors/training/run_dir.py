@@ -18,11 +18,11 @@ from filelock import FileLock, Timeout
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.extras import DISTRIBUTION
-from detectors.files import PARTIAL_PREFIX, atomic, remove, require_unused, write_json, write_jsonl
+from detectors.files import PARTIAL_PREFIX, atomic, reading, remove, require_unused, write_json, write_jsonl
 from detectors.heads.base import head_config
 from detectors.settings import strict
+from detectors.training.build import Setup
 from detectors.training.config import OPERATIONAL, RunConfig
-from detectors.training.setup import Setup
 
 _CONFIG = "config.yaml"
 _RECORD = "run.json"
@@ -30,6 +30,7 @@ _LOCK = ".lock"
 _PRIVATE = ("seen.safetensors", "left_out.jsonl")  # they tell which rows were trained on
 _FREE = (*OPERATIONAL, "preset")  # the values that a preset gives stand under the phases and heads too
 _TAKEN = "Choose another output=, or go on with its run by adding resume=true."
+_RESTORE = "Restore it, or start a new run from a checkpoint with init_from=."
 _LIBRARIES = (DISTRIBUTION, "torch", "transformers", "tokenizers", "accelerate", "peft", "datasets")
 
 
@@ -68,9 +69,9 @@ def open_run(output: Path, setup: Setup) -> None:
     settings = asdict(setup.config)
     record = {
         "seed": setup.config.seed,
-        "encoder": setup.detector.model.encoder.source.identity,
+        "encoder": setup.model.encoder.source.identity,
         "data_fingerprint": setup.dataset.fingerprint,
-        "tokens_fingerprint": setup.tokens_fingerprint,
+        "tokens_fingerprint": setup.texts["train"].fingerprint,
         "data": setup.dataset.provenance,
         "versions": {name: version(name) for name in _LIBRARIES},
     }
@@ -96,7 +97,11 @@ def open_run(output: Path, setup: Setup) -> None:
 
 def finished_metrics(output: Path) -> dict[str, Any] | None:
     path = output / "metrics.json"
-    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
+    if not path.exists():
+        return None
+    with reading(path, "Delete it, and resume=true writes it again."):
+        metrics = json.loads(path.read_text(encoding="utf-8"))
+        return metrics | {"run": metrics["run"], "verdict": metrics["verdict"]}
 
 
 def require_visible(output: Path, first_file: str = _CONFIG) -> None:
@@ -127,12 +132,14 @@ def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]
     ]
     differences = [f"{key} was {before[key]} and is now {now.get(key)}" for key in changed]
     differences += [f"{key} is new" for key in now if key.startswith(("heads.", "phases.")) and key not in before][:3]
-    if (output / _RECORD).exists():
-        stored = json.loads((output / _RECORD).read_text(encoding="utf-8"))
+    if (output / _RECORD).exists() or (output / "checkpoints").exists():
+        with reading(output / _RECORD, _RESTORE):
+            stored = json.loads((output / _RECORD).read_text(encoding="utf-8"))
+            stored = {key: stored[key] for key in ("data_fingerprint", "tokens_fingerprint", "encoder", "data")}
         if stored["data_fingerprint"] != record["data_fingerprint"]:
             rows = stored["data"]["rows"], record["data"]["rows"]
             differences.append(f"the data have changed (rows were {rows[0]} and are now {rows[1]})")
-        elif stored.get("tokens_fingerprint") != record["tokens_fingerprint"] and not differences:
+        elif stored["tokens_fingerprint"] != record["tokens_fingerprint"] and not differences:
             differences.append("the same rows give other tokens, so the tokenizer or an attack has changed")
         if stored["encoder"] != record["encoder"]:
             differences.append("the encoder's weights have changed")
@@ -144,9 +151,11 @@ def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]
 
 def _stored_settings(output: Path) -> dict[str, Any]:
     """A setting that the run's release did not have counts as its dataclass's default."""
-    values = yaml.safe_load((output / _CONFIG).read_text(encoding="utf-8"))
-    config = strict(RunConfig, values | {"preset": {}}, _CONFIG)
-    return asdict(config) | {"heads": {name: asdict(head_config(name, head)) for name, head in config.heads.items()}}
+    with reading(output / _CONFIG, _RESTORE):
+        values = yaml.safe_load((output / _CONFIG).read_text(encoding="utf-8"))
+        config = strict(RunConfig, values | {"preset": {}})
+        heads = {name: asdict(head_config(name, head)) for name, head in config.heads.items()}
+        return asdict(config) | {"heads": heads}
 
 
 def _flat(node: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,0 +1,218 @@
+"""Everything a run needs before its first step. Bad input is refused here, before any weights load."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from detectors.cache_dir import section, tidy
+from detectors.data.cache import DatasetCache, code_version
+from detectors.data.cached_dataset import Records, cached_dataset
+from detectors.data.dataset import Dataset, fingerprint
+from detectors.encoder.module import Encoder
+from detectors.encoder.source import Source
+from detectors.errors import InputError
+from detectors.evaluation.attacks import augment
+from detectors.heads.base import head_class
+from detectors.inference.calibration import Calibration
+from detectors.inference.detector import Detector
+from detectors.inference.export import Export
+from detectors.inference.fitting import long_documents
+from detectors.inference.wording import Wording
+from detectors.model import Model, build_heads
+from detectors.precision import Precision
+from detectors.records import Record
+from detectors.settings import require_choice
+from detectors.text.frequency import DocumentFrequency
+from detectors.text.identity import digests_of
+from detectors.training.config import RunConfig, settled_heads
+from detectors.training.corpus import TokenizedCorpus, Windows
+from detectors.training.features.cache import InMemory
+from detectors.training.memory import phase_budgets, require_known_size_fits, require_memory
+from detectors.training.validation import require_valid_split, require_working_heads
+
+log = logging.getLogger(__name__)
+
+_LONGEST_ROUGH_WINDOW = 512  # in bf16 a CPU keeps attention's scores, which grow with the square of this
+
+
+@dataclass
+class SweepState:
+    """What one trial of a sweep leaves for the next. Only the latest of each is kept."""
+
+    sources: dict[str, Source] = field(default_factory=dict)
+    tables: dict[str, Any] = field(default_factory=dict)
+    features: InMemory = field(default_factory=dict)
+    sanity_checked: bool = False
+
+
+@dataclass
+class Setup:
+    config: RunConfig
+    """With revisions pinned, and heads and `monitor` filled in."""
+    model: Model
+    dataset: Dataset[Records]
+    texts: dict[str, TokenizedCorpus]
+    """Each split, and under `long` the human `valid` texts joined into long documents."""
+    cache: DatasetCache
+    parent: Export | None
+    """That of `init_from`."""
+    seen: np.ndarray
+    calibration: Calibration
+    """From the latest validation."""
+    sweep: SweepState | None
+    started: float
+    """When preparing began, by `time.monotonic`."""
+    wording: Wording | None = None
+
+    def detector(self, model: Model | None = None) -> Detector:
+        """The model as its export will score."""
+        config = self.config
+        provenance = {"data": self.dataset.provenance, "languages": config.languages, "preset": config.preset.name}
+        return Detector(model or self.model, config.main, self.calibration, provenance, self.seen, self.wording)
+
+    @cached_property
+    def training_windows(self) -> Windows:
+        return self.texts["train"].windows(self.cache, self.model.heads.values())
+
+    @cached_property
+    def tokens_in_use(self) -> np.ndarray:
+        """Those whose embeddings may learn. A rarer token's would tell which texts were trained on."""
+        source, rows = self.model.encoder.source, len(self.dataset.splits["train"])
+        own, attacked = (DocumentFrequency(len(source.tokenizer)) for _ in range(2))
+        for row, text in enumerate(self.texts["train"]):
+            (own if row < rows else attacked).add(text.ids, text.ids)
+        frame = [*source.windower.opening, *source.windower.closing]
+        return np.union1d(np.flatnonzero(own.common | attacked.common), frame)
+
+    def windows(self, *splits: str) -> Windows:
+        return TokenizedCorpus.join([self.texts[split] for split in splits if split in self.texts]).windows(self.cache)
+
+    def scored_in(self, phase: int) -> Sequence[str]:
+        """The splits that are scored with a phase's encoder."""
+        splits = ("valid", "long", "test") if phase == len(self.config.phases) - 1 else ("valid",)
+        return [split for split in splits if split in self.texts]
+
+
+def prepare(config: RunConfig, device: torch.device, shards: int = 1, sweep: SweepState | None = None) -> Setup:
+    shared, started = sweep or SweepState(), time.monotonic()
+    head_configs = settled_heads(config)
+    start = Export.open(config.init_from) if config.init_from else None
+    precision = Precision.choose(config.precision, device, _needs_exact_gradients(config, start))
+    if not (start or config.dry_run):
+        require_known_size_fits(config.encoder, device, precision)
+    if not start and repr(config.encoder) not in shared.sources:
+        shared.sources = {repr(config.encoder): Source.resolve(config.encoder)}
+    source = _continued(start, config) if start else shared.sources[repr(config.encoder)]
+    config = replace(config, encoder=source.config)
+    budgets = phase_budgets(config, source, precision)
+    if not config.dry_run:
+        require_memory(config, budgets, device, shards)
+        tidy(config.cache.dir)
+
+    folder = section(config.cache.dir, "texts") if config.cache.enabled else None
+    cache = DatasetCache(folder, config.cache.max_gb, config.dry_run, shared.tables)
+    dataset = cached_dataset(config.data, config.languages, cache)
+    config = replace(config, heads=_fitted(config, head_configs, dataset, source.is_causal, cache))
+    model = new_model(config, source, device, precision)
+    config = replace(config, monitor=_monitor(config, model))
+    seen = _seen(dataset, start, cache)
+    setup = Setup(config, model, dataset, {}, cache, start, seen, Calibration(config.verdict), sweep, started)
+    human = require_valid_split(setup.detector(), dataset.splits["valid"], start)
+    setup.texts = _tokenized(setup, long_documents(human))
+    require_working_heads(setup.detector(), list(islice(setup.texts["valid"], 16)), config.monitor)
+    return setup
+
+
+def new_model(config: RunConfig, source: Source, device: torch.device, precision: Precision) -> Model:
+    torch.manual_seed(config.seed)
+    heads = build_heads(config.heads, source.width)
+    return Model(Encoder(source, device, precision), heads, config.loss_weights == "learned")
+
+
+def _needs_exact_gradients(config: RunConfig, start: Export | None) -> bool:
+    """`dropout=0` asks for the same result on any number of processes, which rounding would spoil as dropout does.
+
+    The other settings would send a CPU through bf16 kernels that are slower than fp32.
+    """
+    encoder = (start.manifest if start else config).encoder
+    slow = config.encoder.gradient_checkpointing or encoder.quantization or encoder.window > _LONGEST_ROUGH_WINDOW
+    return config.dropout == 0 or bool(slow)
+
+
+def _fitted(
+    config: RunConfig, heads: dict[str, Any], dataset: Dataset[Records], causal: bool, cache: DatasetCache
+) -> dict[str, Any]:
+    """Each head's settings, with what depends on the data filled in."""
+    kinds = {name: head_class(name, config.heads[name]) for name in heads}
+    known = all(kind.is_built_in() for kind in kinds.values())
+    with cache.entry("heads", (dataset.fingerprint, heads, causal, code_version()) if known else None) as entry:
+        if entry.table is None:
+            fitted = {name: kinds[name].fit_config(name, head, dataset.splits, causal) for name, head in heads.items()}
+            entry.table = pa.table({name: [json.dumps(asdict(head))] for name, head in fitted.items()})
+    return {name: json.loads(values) for name, values in entry.table.to_pylist()[0].items()}
+
+
+def _seen(dataset: Dataset[Records], parent: Export | None, cache: DatasetCache) -> np.ndarray:
+    with cache.entry("seen", (dataset.fingerprint, code_version())) as entry:
+        if entry.table is None:
+            entry.table = pa.table({"digest": digests_of(dataset.splits["train"])})
+    return np.unique(np.concatenate([entry.table["digest"].to_numpy(), *([parent.seen()] if parent else [])]))
+
+
+def _tokenized(setup: Setup, long: list[Record]) -> dict[str, TokenizedCorpus]:
+    config, dataset, cache, windower = setup.config, setup.dataset, setup.cache, setup.model.encoder.source.windower
+    parts = {name: (records, dataset.fingerprint) for name, records in dataset.splits.items()}
+    parts["long"] = Records.of(long), fingerprint({"long": long})
+    with cache.entry("attacked", (dataset.fingerprint, config.augment, config.seed), store=False) as entry:
+        if entry.table is None:
+            entry.table = Records.of(augment(dataset.splits["train"], config.augment, config.seed)).table
+    if attacked := Records(entry.table):
+        parts["attacked"] = attacked, fingerprint({"attacked": attacked})
+    texts = {name: TokenizedCorpus.of(name, *part, windower, cache) for name, part in parts.items()}
+    if attacked:
+        texts["train"] = TokenizedCorpus.join([texts["train"], texts.pop("attacked")])
+    return texts
+
+
+def load_start(setup: Setup) -> None:
+    """Take over the tuned encoder weights of `init_from`, and each head that has the same name."""
+    if setup.parent is None:
+        return
+    model, stored = setup.model, setup.parent.manifest.heads
+    shared = [name for name in model.heads if name in stored]
+    for name in shared:
+        for key in ("kind", *model.heads[name].structure):
+            settings = (heads[name].get(key) for heads in (stored, setup.config.heads))
+            before, now = (list(value) if isinstance(value, dict) else value for value in settings)
+            if before != now:
+                raise InputError(
+                    f"Head '{name}' has the {key} {before} in init_from and {now} here. Rename it or match them."
+                )
+    model.load_trained(setup.parent.weights(), shared)
+    log.info("Starting from %s, with its heads: %s", setup.parent.folder, ", ".join(shared) or "none")
+
+
+def _continued(start: Export, config: RunConfig) -> Source:
+    """The export decides which encoder it is; the run decides how to train it."""
+    stored, own = start.manifest.encoder, config.encoder
+    lora = replace(stored.lora, dropout=own.lora.dropout)
+    return start.source(
+        replace(stored, dropout=own.dropout, gradient_checkpointing=own.gradient_checkpointing, lora=lora)
+    )
+
+
+def _monitor(config: RunConfig, model: Model) -> list[str]:
+    own = model.heads[config.main].monitor
+    monitor = config.monitor or [f"{config.main}.{own}" if own else "verdict.auroc"]
+    for name in monitor:
+        require_choice("The head in monitor", name.partition(".")[0], [*config.heads, "verdict"])
+    return monitor
