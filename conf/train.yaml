@@ -3,7 +3,7 @@ defaults:
   - _self_
   - lang: all
   - encoder: mistral
-  - data: llmtrace_detection
+  - data: default_detect
   - phases: frozen
   - task: detect
   - optional recipe: ${task}/${encoder}

@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
   - /head@heads.authorship: authorship
-  - override /data: llmtrace_classification
+  - override /data: default_classify
   - override /phases: tuned
 
 main: authorship

@@ -2,7 +2,7 @@
 defaults:
   - /head@heads.authorship: authorship
   - /head@heads.intervals: intervals
-  - override /data: llmtrace_joint
+  - override /data: default_joint
   - override /phases: lora
   - _self_
 
