@@ -1,5 +1,6 @@
 # Both LLMTrace datasets. data.path=DIR reads DIR/classify and DIR/detect instead.
 path: null
+invalid: skip
 datasets:
   classify:
     path: iitolstykh/LLMTrace_classification

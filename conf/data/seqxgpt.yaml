@@ -6,4 +6,4 @@ columns:
   model: label
 labels:
   human: human
-  "*": null  # the boundary decides
+  "*": ai?  # the boundary decides, and the document set has none

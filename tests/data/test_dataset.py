@@ -7,8 +7,11 @@ import pytest
 from data.data_files import ids, labelled, load, prose, read, write, write_splits
 
 from detectors.cli.data import data_config
+from detectors.configuration import compose_config
+from detectors.data.config import DataConfig
 from detectors.data.dataset import load_dataset
 from detectors.errors import InputError
+from detectors.settings import strict
 
 
 @pytest.fixture
@@ -110,8 +113,6 @@ def test_joint_datasets(tmp_path):
     assert dataset.weights == {"classify": 1, "detect": 3}
     assert "test: id detect/shared0" in dataset.left_out[0]["reason"]
     assert sizes(load_dataset(config, ["eng"])) == [2, 2, 1]
-    assert not any(source.skips_invalid for source in config.sources().values())
-    assert all(source.skips_invalid for source in data_config(["data=llmtrace_joint"]).sources().values())
     with pytest.raises(InputError, match="holds several datasets: classify, detect"):
         load(tmp_path)
 
@@ -173,3 +174,24 @@ def test_too_few_topics_to_divide(tmp_path):
 def test_reading_needs_no_torch():
     code = "import sys, detectors.data.dataset, detectors.data.stream; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "skips"),
+    [
+        (["task=detect", "data.path=/a/LLMTrace_detection"], True),
+        (["task=detect", "data.path=/a/datasets--iitolstykh--LLMTrace_detection/snapshots/0abc"], True),
+        (["task=classify", "data.path=/a/llmtrace-classification/test.jsonl"], True),
+        (["task=joint", "data.path=/a/llmtrace"], True),
+        (["task=joint"], True),
+        (["task=detect", "data=llmtrace_detection", "data.path=/a/copy"], True),
+        (["task=joint", "data=llmtrace_joint", "data.path=/a/copy"], True),
+        (["task=detect", "data.path=/a/LLMTrace_detection", "data.invalid=error"], False),
+        (["task=detect", "data.path=/a/llmtrace/mine"], False),
+        (["task=classify", "data.path=/a/mine"], False),
+        (["task=joint", "data.path=/a/mine"], False),
+    ],
+)
+def test_only_llmtrace_skips_invalid_rows_unasked(settings, skips):
+    config = strict(DataConfig, compose_config("train", settings)["data"], "data")
+    assert {source.skips_invalid for source in config.sources().values()} == {skips}

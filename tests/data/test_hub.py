@@ -80,8 +80,10 @@ def test_llmtrace_records_its_commit_skips_invalid_rows_and_works_offline(reposi
     assert dataset.provenance["commit"] == COMMIT
     assert dataset.provenance["rows"] == {"train": 4, "valid": 2, "test": 2}
     assert "[0, 99] lies outside" in dataset.left_out[0]["reason"]
+    local = load_dataset(data_config(["data=llmtrace_detection", f"data.path={repository}"]))
+    assert local.fingerprint == dataset.fingerprint
     with pytest.raises(InputError, match="1 row is invalid"):
-        load_dataset(data_config(["data=llmtrace_detection", f"data.path={repository}"]))
+        load_dataset(data_config(["data=default_detect", f"data.path={repository}"]))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert load(NAME).provenance == dataset.provenance
 

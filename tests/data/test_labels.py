@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pytest
 from data.data_files import read, read_preset, write
 
@@ -90,3 +93,57 @@ def test_a_text_missing_from_the_truth_file(tmp_path):
     with pytest.raises(InputError, match=r"row 2: the id '2' is not in .*truth\.csv"):
         read(texts, truth=str(truth))
     assert labels(read(texts, truth=str(truth), invalid="skip")) == ["ai"]
+
+
+@pytest.mark.parametrize(
+    ("column", "person", "machine"),
+    [
+        ("author", "human", "gpt-4"),
+        ("Written by", "Student", "helper"),
+        ("origin", "ann", "ChatGPT"),
+        ("source", "human", "ai"),
+        ("is_human", True, False),
+        ("is_ai", "no", "yes"),
+    ],
+)
+def test_labels_that_another_column_contradicts(tmp_path, column, person, machine):
+    def saved(human, ai):
+        rows = [{"text": "a", "label": human, column: person}, {"text": "b", "label": ai, column: machine}]
+        return write(tmp_path / "a.csv", rows * 3)
+
+    with pytest.raises(InputError, match=rf"row \d: label is .* but {column} is .*data\.labels="):
+        read(saved(1, 0), invalid="skip")
+    assert labels(read(saved(1, 0), labels={1: "human", 0: "ai"})) == ["human", "ai"] * 3
+    assert labels(read(saved(0, 1))) == ["human", "ai"] * 3
+
+
+@pytest.mark.parametrize("fields", [{"annotator": "human"}, {"model": "gpt-4"}, {"topic": "AI"}])
+def test_a_column_that_says_the_same_of_both_labels_contradicts_neither(tmp_path, fields):
+    assert labels(read(file_of(tmp_path, [0, 1] * 3, **fields))) == ["human", "ai"] * 3
+    assert labels(read(file_of(tmp_path, [0] * 3, **fields))) == ["human"] * 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "written"),
+    [("jsonl", list), ("parquet", list), ("csv", json.dumps), ("csv", str), ("csv", lambda cell: str(np.array(cell)))],
+)
+def test_lists_of_texts(tmp_path, kind, written):
+    cells = [([], ["It's one."]), ([], ["Two."]), (["Mine.", 'Also "mine".'], ["Three."])]
+    rows = [{"people": written(people), "bots": written(bots)} for people, bots in cells]
+    records = read(write(tmp_path / f"a.{kind}", rows), texts={"people": "human", "bots": "ai"})
+    assert [(row.id, row.text, row.fields["label"]) for row in records] == [
+        ("0/bots/0", "It's one.", "ai"),
+        ("1/bots/0", "Two.", "ai"),
+        ("2/people/0", "Mine.", "human"),
+        ("2/people/1", 'Also "mine".', "human"),
+        ("2/bots/0", "Three.", "ai"),
+    ]
+    topics = [row.fields["topic_id"] for row in records]
+    assert [topics.index(topic) for topic in topics] == [0, 1, 2, 2, 2]
+
+
+def test_seqxgpt_with_and_without_a_boundary(tmp_path):
+    rows = [{"label": "gpt2"}, {"label": "human"}, {"label": "gpt2", "prompt_len": 5}]
+    path = write(tmp_path / "a.jsonl", [{"text": "some text"} | row for row in rows])
+    found = [(row.fields["label"], row.spans) for row in read_preset("seqxgpt", path)]
+    assert found == [("ai", ((0, 9),)), ("human", ()), ("mixed", ((5, 9),))]

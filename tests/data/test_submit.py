@@ -89,3 +89,19 @@ def test_bad_rows_are_refused_before_the_model_is_opened(tmp_path, export, capsy
     assert "row 1: text is empty" in capsys.readouterr().err
     assert submit("pan_binary", export, texts, "data.invalid=skip") == 0
     assert [row["id"] for row in read_json(tmp_path / "out" / "predictions.jsonl")] == ["007", "b", "c"]
+
+
+@pytest.mark.parametrize("extra", [[], ["data.invalid=skip"]])
+def test_raid_answers_every_id(tmp_path, export, detector, extra):
+    texts = ["\n\n", TEXTS[1], "\u200b\u200b", ".", None]
+    path = write(tmp_path / "a.jsonl", [{"id": row + 5, "generation": text} for row, text in enumerate(texts)])
+    assert submit("raid", export, path, *extra) == 0
+    scores = [0, *(row.score for row in detector.predict(texts[1:4])), 0]
+    expected = [{"id": row + 5, "score": score} for row, score in enumerate(scores)]
+    assert json.loads((tmp_path / "out" / "predictions.json").read_text()) == expected
+
+
+def test_raid_skips_no_row_whose_id_is_unknown(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("id,generation\na,one\nb,two,three\n")
+    assert submit("raid", "absent", tmp_path / "a.csv", "data.invalid=skip") == 2
+    assert "must answer every id" in capsys.readouterr().err

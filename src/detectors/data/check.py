@@ -36,7 +36,11 @@ _COUNTED_BY = {
 def check_dataset(config: DataConfig) -> dict[str, Any]:
     """Counts, and a list under each name in `FINDINGS`, as plain JSON values."""
     sources = read_sources(config, SPLITS)
-    invalid = [asdict(row) for source in sources.values() for row in source.bad]
+    invalid = [
+        {"id": row.id, "origin": row.origin, "message": row.message}
+        for source in sources.values()
+        for row in source.bad
+    ]
     # Rows without a split are checked as they are; a division of our own would have no leaks to find.
     splits = combine(sources, config, whole_as="all")
     if not invalid and not any(splits.values()):

@@ -15,7 +15,9 @@ class Columns:
 
     def __init__(self, config: SourceConfig, key: str = "text") -> None:
         self._config = config
-        self._key = key
+        self.key = key
+        mapped = config.columns.get(key) or "?"
+        self.key_is_named = not mapped.endswith("?") or (key == "text" and bool(config.texts or config.parts))
         self._found: set[str] = set()
         self._seen: dict[str, None] = {}
         # Rows of JSON need not share their keys, but nearly always do.
@@ -56,14 +58,14 @@ class Columns:
         names = list(header)
         known = {role: _matches(names, self._spellings(role)) for role in COLUMNS}
         pieces = [*self.texts(names), *self.parts(names)]
-        stand_ins = pieces or known["sentences"] if self._key == "text" else []
-        return len(pieces) + sum(map(bool, known.values())) if known[self._key] or stand_ins else 0
+        stand_ins = pieces or known["sentences"] if self.key == "text" else []
+        return len(pieces) + sum(map(bool, known.values())) if known[self.key] or stand_ins else 0
 
     def no_key(self, header: Iterable[str]) -> str:
-        wanted = [*self._config.texts, *self._config.parts] or self._spellings(self._key)[:1]
+        wanted = [*self._config.texts, *self._config.parts] or self._spellings(self.key)[:1]
         return (
             f"there is no column {' or '.join(map(repr, wanted))} among {_listing(header)}. "
-            f"Name the one that holds the {self._key} with data.columns.{self._key}=NAME."
+            f"Name the one that holds the {self.key} with data.columns.{self.key}=NAME."
         )
 
     def require_mapped(self, path: str, roles: Iterable[str] = COLUMNS) -> None:

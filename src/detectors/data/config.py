@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,15 @@ MAX_CHARACTERS = 10_000_000
 MAX_ROW_CHARACTERS = 128_000_000
 """The longest line of a file. It leaves room for the longest text with every character escaped."""
 MAX_NESTING = 32
+MAX_VALUES = 2_000_000
+"""The most numbers, strings and lists in one row of JSON."""
 
-_KNOWN_TO_HOLD_INVALID_ROWS = ("iitolstykh/LLMTrace_classification", "iitolstykh/LLMTrace_detection")
+# As the hub names them, as its client and git name their copies, and as the folder of both may be called.
+_LLMTRACE = re.compile(
+    r"(^|/|--)llmtrace([_-](classification|detection)(/snapshots/\w+)?|/(classify|detect))?"
+    r"(/(train|valid|test)\.jsonl(\.gz)?)?$",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -37,13 +45,15 @@ class SourceConfig:
     columns: dict[str, str | None] = field(default_factory=dict)
     """Our name -> the file's. A final `?` lets the column be absent; null stops one being recognised."""
     labels: dict[Any, Any] = field(default_factory=dict)
-    """The file's label -> ours. The key `*` stands for every other value."""
+    """The file's label -> ours. The key `*` stands for every other value. A final `?` lets intervals overrule."""
     texts: dict[str, str] = field(default_factory=dict)
     """For rows that hold several texts: a column or glob -> the label of its text."""
     parts: dict[str, str] = field(default_factory=dict)
     """For a text stored in pieces: each column, in order -> `human` or `ai`."""
+    check_offsets: bool = True
+    """Whether offsets are invalid if they cut words, and would not as bytes, words or under other line ends."""
     invalid: str | None = None
-    """`error` or `skip`. Unset, only LLMTrace's hub datasets skip."""
+    """`error` or `skip`. Unset, only LLMTrace skips, on the hub or in a folder of its name."""
     weight: float = 1.0
 
     def __post_init__(self) -> None:
@@ -65,7 +75,9 @@ class SourceConfig:
 
     @property
     def skips_invalid(self) -> bool:
-        return self.invalid == "skip" if self.invalid else self.path in _KNOWN_TO_HOLD_INVALID_ROWS
+        if self.invalid:
+            return self.invalid == "skip"
+        return bool(self.path and _LLMTRACE.search(Path(self.path).expanduser().absolute().as_posix()))
 
 
 @dataclass

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from detectors.data.expansion import require_few_values
 from detectors.data.names import AUTHORS, spell
 from detectors.data.problems import RowError, brief
 from detectors.records import Span
@@ -22,6 +23,7 @@ def as_list(value: Any) -> list[Any]:
     """A list, or one written in a cell as JSON or, as pandas saves it, as Python."""
     if isinstance(value, str):
         cell = value.strip()
+        require_few_values(cell)
         try:
             try:
                 value = json.loads(cell or "null")

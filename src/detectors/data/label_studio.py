@@ -21,6 +21,11 @@ def is_regions(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict) and "start" in value[0]
 
 
+def has_quotations(value: Any) -> bool:
+    """Whether a cell's regions quote the words that they cover, which `from_regions` checks."""
+    return isinstance(value, list | str) and '"text":' in str(value).replace("'", '"')
+
+
 def from_annotations(value: Any, text: str, read_label: LabelReader) -> tuple[Spans | None, str | None]:
     """The intervals and the choice of label on which a task's annotations agree."""
     answers = set()

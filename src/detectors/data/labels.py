@@ -1,15 +1,16 @@
 """From a file's label values to ours."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from detectors.data.config import SourceConfig
 from detectors.data.names import FLAGS, LABELS, fold, spell
+from detectors.data.polarity import ASKS_IF_HUMAN, author_named
 from detectors.data.problems import RowError, brief
 from detectors.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
-_ASKS_IF_HUMAN = re.compile("human|real|authentic|original|человек")
 
 
 class AmbiguousLabel(InputError):
@@ -38,21 +39,29 @@ class Labels:
             return self._mapped[key if key in self._mapped else "*"]
         if not _is_code(key):
             return LABELS.get(key, name)
-        if key not in FLAGS or self._codes_are_mapped or _ASKS_IF_HUMAN.search(fold(column)):
+        if key not in FLAGS or self._codes_are_mapped or ASKS_IF_HUMAN.search(fold(column)):
             raise AmbiguousLabel(
                 f"{column} is {brief(value)}, whose meaning is not known. Say what every value means, as in "
                 "'data.labels={0:human,1:ai,2:mixed}', or choose the dataset's preset with data=NAME."
             )
         return FLAGS[key]
 
-    def require_agreement(self, value: Any, column: str, model: str) -> None:
-        """Catch a file that uses 1 for human, by the column that names each text's author."""
+    def is_assumed(self, value: Any) -> bool:
+        """Whether a value is a 0 or a 1 that nothing but custom gives a meaning."""
         key = _key(spell(value) or "")
-        if FLAGS.get(key) == "ai" and not self._mapped and "human" in fold(model).split("_")[-1:]:
-            raise AmbiguousLabel(
-                f"{column} is {brief(value)}, which usually means ai, but the author is {brief(model)}. "
-                "Say which is meant: 'data.labels={1:human,0:ai}' or 'data.labels={0:human,1:ai}'."
-            )
+        return key in FLAGS and key not in self._mapped and "*" not in self._mapped
+
+    def is_mapped(self, value: Any) -> bool:
+        return _key(spell(value) or "") in self._mapped
+
+    def reads_as_numbers(self, names: Sequence[str]) -> bool:
+        """Whether classes that are stored as numbers, with these names, keep their numbers."""
+        if self._mapped:
+            return self._codes_are_mapped
+        if len(names) != 2:
+            return False
+        first, second = (author_named("", name) or author_named(name, True) for name in names)
+        return first != "ai" and second != "human" and "mixed" not in (LABELS.get(fold(name)) for name in names)
 
 
 def _key(name: str) -> str:

@@ -1,6 +1,5 @@
 """Finding a dataset's files, and the split that each belongs to."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +7,10 @@ from pathlib import Path
 
 from detectors.data import hub
 from detectors.data.config import SourceConfig
+from detectors.data.folders import data_files, mention_unread
 from detectors.data.formats import TABLE_FORMATS, TEXT_FORMATS, format_of
 from detectors.data.names import split_named, splits_mentioned
 from detectors.errors import InputError
-
-log = logging.getLogger(__name__)
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
@@ -51,27 +49,6 @@ def local_path(config: SourceConfig) -> Path | None:
     return None
 
 
-def data_files(folder: Path, truth: str | None = None) -> list[Path]:
-    """A folder's tables or, in a folder of text files, all the rest, so that one in another format is reported."""
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if not any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and path.stem.upper() not in ("README", "LICENSE", "THUMBS", "DESKTOP")
-        and path.is_file()
-        and not (truth and path.resolve() == Path(truth).resolve())
-    ]
-    tables = [path for path in files if format_of(path) in TABLE_FORMATS]
-    texts = sum(format_of(path) in TEXT_FORMATS for path in files)
-    if not tables and not texts:
-        raise InputError(f"{folder} holds no data files ({', '.join(TABLE_FORMATS + TEXT_FORMATS)}).")
-    if texts > len(tables) and not any(splits_mentioned(path.name) for path in tables):
-        _mention_unread(tables, "the folder holds mostly text files")
-        return [path for path in files if format_of(path) not in TABLE_FORMATS]
-    _mention_unread([path for path in files if format_of(path) in TEXT_FORMATS], "the folder holds tables")
-    return tables
-
-
 def _by_split(files: list[Path], root: Path) -> dict[str | None, list[Path]]:
     places = {path: place for path in files if (place := _place(path.relative_to(root)))}
     if not places:
@@ -92,7 +69,7 @@ def _by_split(files: list[Path], root: Path) -> dict[str | None, list[Path]]:
             raise InputError(f"Either of {exact[0]} and {exact[-1]} could be the {split} split. Move one away.")
         chosen[split] = exact or paths
     used = {path for paths in chosen.values() for path in paths}
-    _mention_unread([path for path in files if path not in used], "other files are named as the splits")
+    mention_unread([path for path in files if path not in used], "other files are named as the splits")
     return chosen
 
 
@@ -104,9 +81,3 @@ def _place(relative: Path) -> tuple[str, Path] | None:
     # An essay may well be called `the_test.txt`.
     named = splits_mentioned(relative.name) if format_of(relative) in TABLE_FORMATS else set()
     return (named.pop(), relative.parent) if len(named) == 1 else None
-
-
-def _mention_unread(files: list[Path], reason: str) -> None:
-    if files:
-        more = f" and {len(files) - 5} more" if len(files) > 5 else ""
-        log.warning("Not read, as %s: %s%s", reason, ", ".join(map(str, files[:5])), more)

@@ -1,63 +1,93 @@
 """The records in a list of files, in order."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from detectors.data.columns import Columns
 from detectors.data.config import SourceConfig
-from detectors.data.formats import TABLE_FORMATS, format_of, read_rows
+from detectors.data.formats import TABLE_FORMATS, EncodingError, format_of, read_all_rows, read_rows
 from detectors.data.names import LABELS, fold, spell
-from detectors.data.problems import BadRow, RowError, brief
+from detectors.data.offsets import miscounted
+from detectors.data.problems import BadRow, Mention, RowError, brief
 from detectors.data.rows import RowReader
 from detectors.errors import InputError
 from detectors.records import Record
 
-_ROWS_TO_FIND_TEXT = 100
+log = logging.getLogger(__name__)
+
+_ROWS_TO_FIND_COLUMNS = 100
+_OTHER_ENCODINGS = "Or name its encoding, such as data.encoding=cp1251, data.encoding=cp1252 or data.encoding=utf-16."
 
 
 class FileReader:
     """Without `labelled`, labels and intervals are neither read nor checked."""
 
-    def __init__(self, config: SourceConfig, root: Path, labelled: bool = True) -> None:
+    def __init__(self, config: SourceConfig, root: Path, labelled: bool = True, mention: Mention | None = None) -> None:
+        self.miscounted: list[BadRow] = []
+        """Records that were given out, and whose offsets the rest of their file has shown to be wrong."""
+        self._mention = mention or log.warning
         self._config = config
         self._root = root
         self._rows = RowReader(config, labelled)
         self.columns = self._rows.columns
         self._truth = _read_truth(Path(config.truth), config) if config.truth and labelled else None
 
-    def read(self, files: Sequence[Path]) -> Iterator[Record | BadRow]:
+    def read(self, files: Sequence[Path], among_others: bool = False) -> Iterator[Record | BadRow]:
         """A row without an id is numbered from 0, after its file's name if there are several files."""
         for path in files:
-            name = path.relative_to(self._root)
-            if format_of(path) in TABLE_FORMATS:
-                yield from self._table(path, f"{name.as_posix()}:" if len(files) > 1 else "")
-                continue
+            name, is_table = path.relative_to(self._root), format_of(path) in TABLE_FORMATS
             try:
-                yield from self._document(path, name)
+                if is_table:
+                    yield from self._table(path, f"{name.as_posix()}:" if len(files) > 1 else "")
+                else:
+                    yield from self._document(path, name)
             except InputError as error:
-                if len(files) == 1:
+                if not is_table and len(files) > 1:
+                    yield BadRow(name.as_posix(), str(path), str(error))
+                # The setting applies to every file, and would garble those that are UTF-8.
+                elif isinstance(error, EncodingError) and len(files) == 1 and not among_others:
+                    raise InputError(f"{error} {_OTHER_ENCODINGS}") from None
+                else:
                     raise
-                yield BadRow(name.as_posix(), str(path), str(error))
+            self._rows.polarity.finish()
+            if self._config.check_offsets:
+                self.miscounted += miscounted(self._rows.unchecked, self._mention)
+            self._rows.unchecked.clear()
 
     def _table(self, path: Path, prefix: str) -> Iterator[Record | BadRow]:
+        # Blank rows are counted too, so that a number leads to its row.
+        counted = enumerate(read_all_rows(path, self._config, self.columns, self._mention))
+        rows = ((position, number, row) for position, (number, row) in counted if row is not None)
+        top = list(islice(rows, _ROWS_TO_FIND_COLUMNS))
+        parsed = [row for _, _, row in top if isinstance(row, dict)]
         # If the text column has another name, one message serves better than one for every row.
-        held_back: list[Record | BadRow] = []
-        header: list[str] = []
-        has_text = False
-        for position, (number, row) in enumerate(read_rows(path, self._config, self.columns)):
-            if not has_text and isinstance(row, dict):
-                header = list(row)
-                has_text = self.columns.recognised(header) > 0
-            held_back += self._records(row, f"{prefix}{position}", f"{path}, row {number}")
-            if has_text or len(held_back) >= _ROWS_TO_FIND_TEXT:
-                if header and not has_text:
-                    break
-                yield from held_back
-                held_back.clear()
-        if header and not has_text:
-            raise InputError(f"{path}: {self.columns.no_key(header)}")
-        yield from held_back
+        if parsed and not any(map(self.columns.recognised, parsed)):
+            raise InputError(f"{path}: {self.columns.no_key(parsed[-1])}")
+        has_ids, taken, numbered = any(map(self._rows.id_of, parsed)), None, 0
+        for position, number, row in chain(top, rows):
+            origin, default_id = f"{path}, row {number}", f"{prefix}{position}"
+            given = self._rows.id_of(row) if isinstance(row, dict) else None
+            if given:
+                has_ids = True
+                if not prefix and _is_number(given) and int(given) < numbered:
+                    raise InputError(f"{origin}: the id {given} is the number of an earlier row that has no id.")
+            elif not has_ids:
+                numbered = position + 1
+            elif self._truth is not None and isinstance(row, dict):
+                yield BadRow(f"{prefix}row {number}", origin, f"it has no id to look up in {self._config.truth}.")
+                continue
+            elif not prefix:
+                # A pipe cannot be read again to learn which numbers are free.
+                taken = self._numbers_given(path) if taken is None and path.is_file() else taken
+                default_id = f"row {number}" if taken is None or default_id in taken else default_id
+            yield from self._records(row, default_id, origin)
+
+    def _numbers_given(self, path: Path) -> set[str]:
+        rows = (row for _, row in read_all_rows(path, self._config, self.columns, lambda _: None))
+        return {name for row in rows if isinstance(row, dict) and (name := self._rows.id_of(row)) and _is_number(name)}
 
     def _document(self, path: Path, name: Path) -> Iterator[Record | BadRow]:
         """A text file, labelled by the nearest of its folders that has a label's name."""
@@ -77,6 +107,10 @@ class FileReader:
                 return [BadRow(row_id, origin, f"the id {brief(row_id)} is not in {self._config.truth}.")]
             row = row | self._truth[row_id]
         return list(self._rows.records(row, default_id, origin))
+
+
+def _is_number(name: str) -> bool:
+    return name.isdecimal() and len(name) < 19 and str(int(name)) == name
 
 
 def _read_truth(path: Path, config: SourceConfig) -> Mapping[str, dict[str, Any]]:

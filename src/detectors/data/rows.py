@@ -1,27 +1,29 @@
 """From one row of a file to the records that it holds."""
 
-import sys
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 from detectors.data import intervals, label_studio
+from detectors.data.cells import fields_of, text_of, texts_in
 from detectors.data.columns import Columns
-from detectors.data.config import MAX_CHARACTERS, MAX_NESTING, SourceConfig
+from detectors.data.config import SourceConfig
 from detectors.data.intervals import Spans
 from detectors.data.labels import AmbiguousLabel, Labels
-from detectors.data.names import COLUMNS, INTERVAL_COLUMNS, language, spell
-from detectors.data.problems import BadRow, RowError, brief
+from detectors.data.names import INTERVAL_COLUMNS, spell
+from detectors.data.polarity import Polarity
+from detectors.data.problems import BadRow, BadText, RowError, brief
+from detectors.data.span_authors import with_author
 from detectors.errors import InputError
 from detectors.records import Record, text_digest
-
-_CATEGORIES = ("lang", "data_type", "model", "prompt_type", "topic_id", "source", "split")
-_CONSUMED = ("text", "id", "sentence_labels", *INTERVAL_COLUMNS)
 
 
 class RowReader:
     def __init__(self, config: SourceConfig, labelled: bool) -> None:
         self.columns = Columns(config)
+        self.polarity = Polarity()
+        self.unchecked: list[Record] = []
+        """The records whose intervals are bare offsets, which nothing in their own row confirms."""
         self._config = config
         self._labels = Labels(config)
         self._labelled = labelled
@@ -34,69 +36,84 @@ class RowReader:
         roles = self.columns.roles(tuple(row))
         row_id = self.id_of(row) or default_id
         texts = self.columns.texts(row) if self._config.texts else {}
-        for column in texts or [None]:
-            record_id = f"{row_id}/{column}" if column else row_id
+        makers = self._several(row, roles, texts, row_id) if texts else [(row_id, partial(self._record, row, roles))]
+        for record_id, make in makers:
             try:
-                if column:
-                    yield self._one_of_several(row, roles, texts, column, record_id, origin)
-                else:
-                    yield self._record(row, roles, record_id, origin)
+                yield make(record_id, origin)
             except RowError as error:
-                yield BadRow(record_id, origin, str(error))
+                yield BadText(
+                    record_id, origin, str(error), row[roles["id"]] if self.id_of(row) and not texts else None
+                )
             except AmbiguousLabel as error:
                 raise InputError(f"{origin}: {error}") from None
 
-    def _one_of_several(
-        self, row: dict[str, Any], roles: dict[str, str], texts: dict[str, str], column: str, name: str, origin: str
-    ) -> Record:
-        fields = _fields({key: value for key, value in row.items() if key not in texts}, roles)
-        text = _text(row[column], column)
-        fields["label"] = self._labels.read(texts[column], column)
+    def _several(
+        self, row: dict[str, Any], roles: dict[str, str], texts: dict[str, str], row_id: str
+    ) -> Iterator[tuple[str, Callable[[str, str], Record]]]:
+        """The id of each text in the row, and what makes its record."""
+        found = []
+        for column in texts:
+            if (items := texts_in(row[column])) is None:
+                found.append((f"{row_id}/{column}", column, row[column]))
+            else:
+                found += [(f"{row_id}/{column}/{index}", column, item) for index, item in enumerate(items)]
         # The texts of one row are versions of each other, so they must stay in one split.
-        fields["topic_id"] = fields.get("topic_id") or f"{text_digest(str(row[next(iter(texts))])):016x}"
-        if fields["label"] == "human":
-            fields["model"] = "human"
-        return Record(name, text, None, fields, origin)
+        topic = f"{text_digest(next((str(text) for _, _, text in found if spell(text)), '')):016x}"
+        shared = cache(lambda: fields_of({key: value for key, value in row.items() if key not in texts}, roles))
+
+        def record(column: str, text: Any, name: str, origin: str) -> Record:
+            fields = shared() | {"label": self._labels.read(texts[column], column)}
+            fields["topic_id"] = fields.get("topic_id") or topic
+            if fields["label"] == "human":
+                fields["model"] = "human"
+            return Record(name, text_of(text, column), None, fields, origin)
+
+        return ((name, partial(record, column, text)) for name, column, text in found)
 
     def _record(self, row: dict[str, Any], roles: dict[str, str], record_id: str, origin: str) -> Record:
         if "label" in roles and label_studio.is_regions(row[roles["label"]]):
             roles = {"ai_char_intervals" if role == "label" else role: name for role, name in roles.items()}
         parts = self.columns.parts(row) if self._config.parts else {}
-        fields = _fields({name: row[name] for name in row if name not in parts} if parts else row, roles)
+        fields = fields_of({name: row[name] for name in row if name not in parts} if parts else row, roles)
         sentences = self._sentences(row, roles, parts)
         if "text" in roles and not parts:
-            text = _text(row[roles["text"]], roles["text"])
+            text = text_of(row[roles["text"]], roles["text"])
         elif sentences is not None:
-            text = _text(" ".join(filter(None, (sentence.strip() for sentence, _ in sentences))), "text")
+            text = text_of(" ".join(filter(None, (sentence.strip() for sentence, _ in sentences))), "text")
         else:
             raise RowError(self.columns.no_key(row))
         if not self._labelled:
             return Record(record_id, text, None, fields, origin)
 
-        label = self._label(row, roles, fields)
-        spans = None
+        label = self._label(row, roles, origin)
+        # A label such as `ai?` holds only where no intervals say otherwise.
+        fallback, label = (label[:-1], None) if label and label in ("human?", "ai?") else (None, label)
+        spans, role = None, None
         if parts:
             spans = intervals.from_sentences(sentences or [], text)
         elif role := next((role for role in INTERVAL_COLUMNS if role in roles), None):
             column = roles[role]
             try:
-                spans, label = self._spans(role, row[column], text, label, sentences)
+                spans, label = self._spans(role, column, row[column], text, label, sentences)
             except RowError as error:
                 raise RowError(f"{column} is {brief(row[column])}: {error}.") from None
-        if label is None and spans is not None:
-            label = intervals.author_of(spans, text)
+        if label is None:
+            label = fallback if spans is None else intervals.author_of(spans, text)
         if label is not None or "label" in fields:
             fields["label"] = label
-        return Record(record_id, text, spans, fields, origin)
+        record = Record(record_id, text, spans, fields, origin)
+        counted = role in ("ai_char_intervals", "boundary_char") and spans and label != "ai"
+        if role and counted and not label_studio.has_quotations(row[roles[role]]):
+            self.unchecked.append(record)
+        return record
 
-    def _label(self, row: dict[str, Any], roles: dict[str, str], fields: dict[str, Any]) -> str | None:
+    def _label(self, row: dict[str, Any], roles: dict[str, str], origin: str) -> str | None:
         if "label" not in roles:
             return None
-        column = roles["label"]
-        label = self._labels.read(row[column], column)
-        # MAGE, which uses 1 for human, names the author in `src`.
-        if label == "ai" and isinstance(author := fields.get("model") or fields.get("src"), str):
-            self._labels.require_agreement(row[column], column, author)
+        value = row[roles["label"]]
+        label = self._labels.read(value, roles["label"])
+        if label and self._labels.is_assumed(value):
+            self.polarity.add(row, roles, label, origin)
         return label
 
     def _sentences(
@@ -114,7 +131,7 @@ class RowReader:
             raise RowError(f"{column} is {brief(row[column])}: {error}.") from None
 
     def _spans(
-        self, role: str, value: Any, text: str, label: str | None, sentences: list[tuple[str, bool]] | None
+        self, role: str, column: str, value: Any, text: str, label: str | None, sentences: list[tuple[str, bool]] | None
     ) -> tuple[Spans | None, str | None]:
         read_label = partial(self._labels.read, column=role)
         spans: Spans | None
@@ -132,7 +149,8 @@ class RowReader:
         elif role == "boundary_word":
             spans = intervals.from_word_boundary(value, text)
         else:
-            spans = label_studio.from_regions(value, text, read_label)
+            regions = [with_author(item, column, self._labels) for item in intervals.as_list(value)]
+            spans = label_studio.from_regions(regions, text, read_label)
         return intervals.spans_under_label(spans, text, label), label
 
 
@@ -144,42 +162,3 @@ def _pieces(row: dict[str, Any], parts: dict[str, str]) -> list[tuple[str, bool]
                 raise RowError(f"{column} holds {brief(piece)}, which is not text.")
             pieces.append((piece, author == "ai"))
     return pieces
-
-
-def _text(value: Any, column: str) -> str:
-    if not isinstance(value, str) and value is not None:
-        raise RowError(f"{column} is {brief(value)}, not a string.")
-    if not value or value.isspace():
-        raise RowError(f"{column} is empty: {brief(value)}.")
-    if len(value) > MAX_CHARACTERS:
-        raise RowError(f"{column} has {len(value):,} characters; the limit is {MAX_CHARACTERS:,}.")
-    return value
-
-
-def _fields(row: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
-    fields = {}
-    consumed = [roles[role] for role in _CONSUMED if role in roles]
-    for name, value in row.items():
-        if isinstance(value, list | dict):
-            _require_shallow(value, name)
-        if name not in consumed:
-            # A column that has one of our names but was told not to play that part must not be taken for it.
-            key = f"original_{name}" if name in COLUMNS and roles.get(name) != name else name
-            fields[sys.intern(key)] = None if value == "" or value != value else value
-    if "id" in roles and spell(row[roles["id"]]):
-        fields["id"] = row[roles["id"]]  # A submission gives a number back as a number.
-    for role in _CATEGORIES:
-        if role in roles:
-            category = spell(row[roles[role]])
-            # Otherwise every row would hold its own copy of each category.
-            fields[role] = category and sys.intern(language(category) if role == "lang" else category)
-    return fields
-
-
-def _require_shallow(value: Any, column: str) -> None:
-    level = [value]
-    for _ in range(MAX_NESTING):
-        children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
-        if not (level := [child for child in children if isinstance(child, list | dict)]):
-            return
-    raise RowError(f"{column} is nested more than {MAX_NESTING} levels deep.")

@@ -34,9 +34,13 @@ def read_source(config: SourceConfig, wanted: Sequence[str], location: Location)
     source = Source({}, [], {"path": config.path, "commit": location.commit})
     for split, files in location.files.items():
         if split in wanted or len(location.files) == 1:
-            rows = tqdm(reader.read(files), f"Reading {split or config.path}", unit=" rows", delay=2, leave=False)
-            records = _complete_spans(_valid(rows, source.bad), source.bad)
+            rows = reader.read(files, among_others=len(location.files) > 1 or bool(config.truth))
+            shown = tqdm(rows, f"Reading {split or config.path}", unit=" rows", delay=2, leave=False)
+            records = _valid(shown, source.bad)
+            miscounted = {row.origin for row in reader.miscounted}
+            records = _complete_spans([record for record in records if record.origin not in miscounted], source.bad)
             source.splits |= {split: records} if split else _by_split_column(records, source.bad)
+    source.bad += reader.miscounted
     if any(source.splits.values()):
         reader.columns.require_mapped(str(config.path))
     source.splits = {split: _with_unique_ids(records, source.bad) for split, records in source.splits.items()}

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from detectors.data.config import DataConfig
 from detectors.data.names import COLLABORATIONS
-from detectors.data.problems import BadRow, brief, refusal
+from detectors.data.problems import BadText, brief, refusal
 from detectors.data.stream import stream_texts
 from detectors.errors import InputError
 from detectors.files import atomic, require_unused
@@ -23,6 +23,8 @@ from detectors.records import Record
 
 log = logging.getLogger(__name__)
 
+_NO_EVIDENCE = 0.0  # below every threshold, so a row without a text accuses nobody
+
 
 def submit(task: str, model: str, texts: Path, folder: Path, config: DataConfig, device: str | None = None) -> Path:
     """Write the submission for `pan_binary`, `pan_collab` or `raid` into `folder`, and return its path."""
@@ -31,43 +33,55 @@ def submit(task: str, model: str, texts: Path, folder: Path, config: DataConfig,
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name the folder to write {target.name} into.")
     require_unused(target)
-    ids = _checked_ids(texts, config)
+    ids, unscored = _checked_ids(texts, config, answer_all=task == "raid")
     answer: Callable[[Prediction], float] = _collaboration(model) if task == "pan_collab" else lambda row: row.score
-    records = (row for row in stream_texts(texts, config) if isinstance(row, Record))
-    predictions = tqdm(Detector.load(model, device).stream(records), "Scoring", total=len(ids), unit=" texts", delay=2)
+    records = (row for row in stream_texts(texts, config, mention=lambda _: None) if isinstance(row, Record))
+    scored = Detector.load(model, device).stream(records)
+    answers = map(answer, tqdm(scored, "Scoring", total=len(ids) - len(unscored), unit=" texts", delay=2))
     with atomic(target) as draft, draft.open("w", encoding="utf-8") as file:
         file.write("[\n" if as_array else "")
-        for count, (row_id, prediction) in enumerate(zip(ids, predictions, strict=True), 1):
-            file.write(
-                json.dumps({"id": row_id, "score" if as_array else "label": answer(prediction)}, allow_nan=False)
-            )
+        for count, row_id in enumerate(ids, 1):
+            value = _NO_EVIDENCE if row_id in unscored else next(answers, None)
+            if value is None or (count == len(ids) and next(answers, None) is not None):
+                raise InputError(f"{texts} changed while it was being scored. Run the command again.")
+            file.write(json.dumps({"id": row_id, "score" if as_array else "label": value}, allow_nan=False))
             file.write(",\n" if as_array and count < len(ids) else "\n")
         file.write("]\n" if as_array else "")
     return target
 
 
-def _checked_ids(texts: Path, config: DataConfig) -> list[str | int]:
-    """Each row's id as the file types it, or else its number. The whole file is checked before any weights load."""
+def _checked_ids(texts: Path, config: DataConfig, answer_all: bool) -> tuple[list[str | int], set[str | int]]:
+    """Each row's id as the file types it, or else its number, and those of them that have no text to score.
+
+    The whole file is checked before any weights load. RAID's scorer gives no total unless every id is answered.
+    """
     ids: dict[str, str | int] = {}
-    bad = []
+    bad, unscored = [], []
     for row in stream_texts(texts, config):
-        if isinstance(row, BadRow):
+        if isinstance(row, Record):
+            given = row.fields.get("id")
+        elif answer_all and isinstance(row, BadText):
+            given = row.given_id
+            unscored.append(row)
+        else:
             bad.append(row)
-        elif row.id in ids:
+            continue
+        if row.id in ids:
             raise InputError(
                 f"{row.origin}: the id {brief(row.id)} is used twice. A submission needs one row for each."
             )
-        elif isinstance(given := row.fields.get("id"), int | str):
-            ids[row.id] = given
-        else:
-            ids[row.id] = int(row.id) if row.id.isdecimal() else row.id
+        ids[row.id] = given if isinstance(given, int | str) else int(row.id) if row.id.isdecimal() else row.id
+    if bad and answer_all:
+        raise refusal(bad, "Correct them: a RAID submission must answer every id.")
     if bad and not config.skips_invalid:
         raise refusal(bad)
+    if len(ids) == len(unscored):
+        raise InputError(f"{texts} has no texts.")
     for row in bad:
         log.warning("Left out %s: %s", row.origin, row.message)
-    if not ids:
-        raise InputError(f"{texts} has no texts.")
-    return list(ids.values())
+    for row in unscored:
+        log.warning("Given the score %s: %s: %s", _NO_EVIDENCE, row.origin, row.message)
+    return list(ids.values()), {ids[row.id] for row in unscored}
 
 
 def _collaboration(model: str) -> Callable[[Prediction], int]:

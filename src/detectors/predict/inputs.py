@@ -1,6 +1,7 @@
 """The texts that a command line names: strings, standard input, files and folders."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -14,11 +15,13 @@ from pathlib import Path
 import xxhash
 
 from detectors.data.config import MAX_ROW_CHARACTERS, DataConfig
-from detectors.data.locate import data_files
+from detectors.data.folders import data_files
 from detectors.data.problems import BadRow, brief
 from detectors.data.reading import FileReader
 from detectors.errors import InputError
 from detectors.records import Record
+
+log = logging.getLogger(__name__)
 
 Row = Record | BadRow
 
@@ -37,11 +40,12 @@ class Inputs:
     root: Path = Path()
     strings: Sequence[str] = ()
     piped: bool = False
+    _mentioned: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def __iter__(self) -> Iterator[Row]:
         for number, text in enumerate(self.strings):
             yield Record(str(number), text) if text.strip() else BadRow(str(number), f"text {number}", "it is empty.")
-        reader, checked = FileReader(self.config, self.root, labelled=False), False
+        reader, checked = FileReader(self.config, self.root, labelled=False, mention=self._mention), False
         for row in reader.read(self.files):
             if not checked and isinstance(row, Record):
                 reader.columns.require_mapped(row.origin, ["id"])
@@ -51,6 +55,11 @@ class Inputs:
                 name = "stdin" if row.id == spool.name else row.id
                 row = replace(row, id=name, origin=row.origin.replace(str(spool), "standard input"))
             yield row
+
+    def _mention(self, note: str) -> None:
+        if note not in self._mentioned:
+            self._mentioned.add(note)
+            log.warning(note.replace(str(self.files[0]), "standard input") if self.piped else note)
 
 
 @dataclass

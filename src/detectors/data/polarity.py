@@ -1,0 +1,84 @@
+"""Catching a file that uses 1 for human, by what its other columns say of each text's author."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+from detectors.data.names import FLAGS, LABELS, fold, spell
+from detectors.data.problems import brief
+from detectors.errors import InputError
+
+ASKS_IF_HUMAN = re.compile("human|real|authentic|original|человек")
+REMEDY = "Say which is meant: 'data.labels={1:human,0:ai}' or 'data.labels={0:human,1:ai}'."
+
+_ASKS_IF_MACHINE = re.compile("((is|by)_)?(ai|machine|llm|generated|fake)(_(generated|written))?")
+_AUTHOR_COLUMNS = re.compile("(model|generator|author|writer)(_(name|type))?|src|(written|generated)_by|автор")
+_PEOPLE = re.compile("(.*_)?(humans?|students?)|human_(author|writer)|студент|ученик")
+_GENERATORS = re.compile(
+    r"(?<![a-z])((chat|giga)?gpt|llama|claude|gemini|gemma|mi[sx]tral|qwen|deepseek|davinci|cohere|bloomz?|gigachat"
+    r"|yandexgpt|dolly|flan|(chat)?bot)(?![a-z])"
+)
+_LONGEST_NAME = 80
+_MOST = 0.8
+
+
+def author_named(column: str, value: Any) -> str | None:
+    """`human` or `ai`, if that is what a cell such as `author: gpt-4` or `is_human: true` says."""
+    if isinstance(value, str | int | float) and (name := spell(value)) and len(name) <= _LONGEST_NAME:
+        return _author_named(column, name)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _author_named(column: str, name: str) -> str | None:
+    column, name = fold(column), fold(name)
+    if name in FLAGS:
+        if _ASKS_IF_MACHINE.fullmatch(column):
+            return FLAGS[name]
+        asks_if_human = re.fullmatch(f"((is|by)_)?({ASKS_IF_HUMAN.pattern})(_(generated|written))?", column)
+        return {"ai": "human", "human": "ai"}[FLAGS[name]] if asks_if_human else None
+    if LABELS.get(name) in ("human", "ai"):
+        return LABELS[name]
+    person, machine = bool(_PEOPLE.fullmatch(name)), bool(_GENERATORS.search(name))
+    return None if person == machine else "human" if person else "ai"
+
+
+class Polarity:
+    """The evidence in one file, from rows whose label is a 0 or a 1 that has been given its usual meaning."""
+
+    def __init__(self) -> None:
+        self._rows: Counter[str] = Counter()
+        self._said: Counter[tuple[str, str, str]] = Counter()
+        self._examples: dict[tuple[str, str], str] = {}
+
+    def add(self, row: dict[str, Any], roles: dict[str, str], label: str, origin: str) -> None:
+        """Refuses at once a machine's text whose author is a person. A person's text may name its pair's model."""
+        self._rows[label] += 1
+        for column, value in row.items():
+            if column in (roles["label"], roles.get("text")) or not (author := author_named(column, value)):
+                continue
+            self._said[column, label, author] += 1
+            if author == label:
+                continue
+            names_author = column == roles.get("model") or _AUTHOR_COLUMNS.fullmatch(fold(column))
+            certain = names_author and author == "human" and "student" not in fold(str(value))
+            if certain or (column, label) not in self._examples:
+                self._examples[column, label] = (
+                    f"{origin}: {roles['label']} is {brief(row[roles['label']])}, which usually means {label}, "
+                    f"but {column} is {brief(value)}."
+                )
+            if certain:
+                raise InputError(f"{self._examples[column, label]} {REMEDY}")
+
+    def finish(self) -> None:
+        """Refuse if a column contradicts most rows of one label, and says otherwise of the rows of the other."""
+        rows, said, examples = self._rows, self._said, self._examples
+        self._rows, self._said, self._examples = Counter(), Counter(), {}
+        for (column, label), example in examples.items():
+            other = "human" if label == "ai" else "ai"
+            # A column that says the same of every row, such as `annotator: human`, may be about something else.
+            differs = said[column, other, other] < rows[other] / 2
+            names_author = not rows[other] and "model" not in fold(column) and _AUTHOR_COLUMNS.fullmatch(fold(column))
+            if said[column, label, other] >= _MOST * rows[label] and (differs or names_author):
+                raise InputError(f"{example} {REMEDY}")
