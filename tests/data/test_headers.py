@@ -116,6 +116,12 @@ def test_a_title_is_skipped_and_named_once(tmp_path, caplog, above):
     assert caplog.text.count(f"Skipped as a title: row 1 ['{above.lstrip(chr(34))[:5]}") == 1
 
 
+@pytest.mark.parametrize("above", ["sep=,\n", "# Exported: Monday\n# Source: school\n", "Spring essays\n\n"])
+def test_a_title_above_one_column(tmp_path, above):
+    (tmp_path / "a.csv").write_text(above + "essay\none\n")
+    assert outcome(tmp_path / "a.csv") == ["one"]
+
+
 def test_a_repeated_header_is_skipped_and_named(tmp_path, caplog):
     (tmp_path / "a.csv").write_text("id,text\na,one\n\ufeffid,text\nb,two\n")
     assert outcome(tmp_path / "a.csv") == ["one", "two"]
@@ -166,7 +172,7 @@ def test_a_blank_id_takes_no_label_from_the_truth_file(tmp_path):
     ("content", "expected"),
     [
         ('text\na\n""\nb\n', ["0", "2"]),
-        ("text\na\n\nb\n", ["0", "2"]),
+        ("text\na\n\n  \nb\n", ["0", "1"]),
         ("text,note\na,\n,\nb,\n", ["0", "2"]),
         ("text,note\n\na,\n\nb,\n", ["0", "1"]),
         ("text\r\r\na\r\r\nb\r\r\n", ["0", "1"]),

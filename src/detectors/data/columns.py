@@ -56,10 +56,11 @@ class Columns:
     def recognised(self, header: Iterable[str]) -> int:
         """How many of these names mean something; 0 unless the key column is among them."""
         names = list(header)
-        known = {role: _matches(names, self._spellings(role)) for role in COLUMNS}
+        folded = set(map(fold, names))
+        known = {role: not folded.isdisjoint(map(fold, self._spellings(role))) for role in COLUMNS}
         pieces = [*self.texts(names), *self.parts(names)]
         stand_ins = pieces or known["sentences"] if self.key == "text" else []
-        return len(pieces) + sum(map(bool, known.values())) if known[self.key] or stand_ins else 0
+        return len(pieces) + sum(known.values()) if known[self.key] or stand_ins else 0
 
     def no_key(self, header: Iterable[str]) -> str:
         wanted = [*self._config.texts, *self._config.parts] or self._spellings(self.key)[:1]

@@ -41,8 +41,6 @@ def read_delimited(
     reading, index = _choose(readings, top, path, columns)
     mark, line = reading.delimiter, top[reading.starts[index]]
     header = Header(reading.records, index, path, mention)
-    # In a table of one column an empty line is an empty cell, unless every line end is doubled.
-    empty_is_row = header.width == 1 and "\r\r\n" not in "".join(top[reading.starts[index] :][:2])
     # `id, text, label` shows that a space belongs to the delimiter, not to the text after it.
     spaced = line.count(f"{mark} ") == line.count(mark) > 0
     quoting = csv.QUOTE_MINIMAL if config.quoted else csv.QUOTE_NONE
@@ -70,7 +68,7 @@ def read_delimited(
             )
         if len(cells) > 1 == len(reading.records[index]):  # even a last, empty cell: its comma was part of the text
             yield number, header.misfit(cells)
-        elif cells or empty_is_row:
+        elif len(cells) > 1 or taken[0].strip():  # an empty line is not even a blank row
             yield from header.row(number, cells)
     header.finish()
 

@@ -1,5 +1,6 @@
 """Which record of a table is its header: the first, unless those above it can only be a title."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ Row = tuple[int, dict[str, Any] | RowError | None]
 
 HEADER_WITHIN = 30
 _LONGEST_NAME = 200
+_REMARK = re.compile(r"sep=.?$|# [^:]*:")
 _MOST_ROWS = 0.6
 _WORDS_IN_PROSE = 8
 _WORDS_IN_A_CATEGORY = 3
@@ -58,21 +60,23 @@ class Header:
 def find_header(top: Sequence[Cells], columns: Columns) -> int | None:
     """Its index. A row of data may hold a word such as `essay`, so its names alone do not make a row the header."""
     found, most = None, 0
-    for index, row in enumerate(top[:HEADER_WITHIN]):
-        known = recognised(row, columns)
-        above, below = top[:index], [cells for cells in top[index + 1 :] if extent(cells)]
-        if known <= most or _is_data(row, below, columns):
+    filled = [(index, row) for index, row in enumerate(top) if extent(row)]
+    for place, (index, row) in enumerate(filled):
+        if index >= HEADER_WITHIN or (known := recognised(row, columns)) <= most:
+            continue
+        below, width = [cells for _, cells in filled[place + 1 :]], extent(row)
+        if _is_data(row, below, columns):
             continue
         # Below a header, rows have its width. Below a text that its commas have cut up, they do not.
-        fitting = sum(extent(cells) <= len(row) and len(cells) >= extent(row) for cells in below)
+        fitting = sum(extent(cells) <= len(row) and len(cells) >= width for cells in below)
         fits = fitting > _MOST_ROWS * len(below)
-        if not any(map(extent, above)) or (fits and _is_title(above, row, known, columns)):
+        if not place or (fits and _is_title(top[:index], row, known, columns)):
             found, most = index, known
     return found
 
 
 def recognised(row: Cells, columns: Columns) -> int:
-    return columns.recognised(cell for cell in row if len(cell) < _LONGEST_NAME)
+    return columns.recognised(cell for cell in row if 0 < len(cell) < _LONGEST_NAME)
 
 
 def no_header(top: Sequence[Cells], path: Path, columns: Columns) -> InputError:
@@ -99,6 +103,8 @@ def _filled(row: Cells) -> list[str]:
 def _is_title(above: Sequence[Cells], header: Cells, known: int, columns: Columns) -> bool:
     """Whether these rows cannot be a header and its data, for being narrower than the table or set apart from it."""
     lines, names, set_apart = [row for row in above if extent(row)], _filled(header), not extent(above[-1])
+    if not (lines := [row for row in lines if not _REMARK.match(row[0])]):
+        return True
     if extent(header) == 1:
         # The title is as wide as the table here. One word alone would pass for a column's name.
         titled = len(lines) == 1 and (len(lines[0][0].split()) > 1 or names[0].casefold() == columns.key)

@@ -21,6 +21,7 @@ _GENERATORS = re.compile(
 )
 _LONGEST_NAME = 80
 _MOST = 0.8
+_ROWS_SAMPLED = 1000  # of each label
 
 
 def author_named(column: str, value: Any) -> str | None:
@@ -44,6 +45,11 @@ def _author_named(column: str, name: str) -> str | None:
     return None if person == machine else "human" if person else "ai"
 
 
+@lru_cache(maxsize=256)
+def _author_columns(header: tuple[str, ...], model: str | None) -> list[str]:
+    return [column for column in header if column == model or _AUTHOR_COLUMNS.fullmatch(fold(column))]
+
+
 class Polarity:
     """The evidence in one file, from rows whose label is a 0 or a 1 that has been given its usual meaning."""
 
@@ -54,15 +60,17 @@ class Polarity:
 
     def add(self, row: dict[str, Any], roles: dict[str, str], label: str, origin: str) -> None:
         """Refuses at once a machine's text whose author is a person. A person's text may name its pair's model."""
-        self._rows[label] += 1
-        for column, value in row.items():
+        sampled = self._rows[label] < _ROWS_SAMPLED
+        self._rows[label] += sampled
+        authors = _author_columns(tuple(row), roles.get("model"))
+        for column in row if sampled else authors:
+            value = row[column]
             if column in (roles["label"], roles.get("text")) or not (author := author_named(column, value)):
                 continue
-            self._said[column, label, author] += 1
+            self._said[column, label, author] += sampled
             if author == label:
                 continue
-            names_author = column == roles.get("model") or _AUTHOR_COLUMNS.fullmatch(fold(column))
-            certain = names_author and author == "human" and "student" not in fold(str(value))
+            certain = column in authors and author == "human" and "student" not in fold(str(value))
             if certain or (column, label) not in self._examples:
                 self._examples[column, label] = (
                     f"{origin}: {roles['label']} is {brief(row[roles['label']])}, which usually means {label}, "
