@@ -130,14 +130,11 @@ def _require_like_bound(config: VerdictConfig, human: Sequence[Record], parent: 
     """A bound holds for the weights that it was measured on, so the parent's cannot be carried over."""
     trials, before = len(np.unique(clusters_of(human))), parent.calibration.false_positive_bound
     bound = clopper_pearson(trials, config)[1] if trials else 1.0
-    if bound > max(config.false_positive_rate, _WEAKER * before):
+    accepting = min(math.ceil(1000 * bound) / 1000, 0.5)  # no higher rate can be set
+    if bound > _WEAKER * before and config.false_positive_rate < min(bound, accepting):
         raise InputError(
             f"The export in init_from states a false-positive rate of at most {before:.1%}. The new one would be "
             f"calibrated on valid, whose {trials:,} independent human texts support only {bound:.1%}. Add human texts "
-            "that neither model was trained on, such as those of the earlier valid"
-            + (
-                f", or accept that with verdict.false_positive_rate={math.ceil(1000 * bound) / 1000}."
-                if trials
-                else "."
-            )
+            "that neither model was trained on, such as those of the earlier valid, or accept that with "
+            f"verdict.false_positive_rate={accepting}."
         )
