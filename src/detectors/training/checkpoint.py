@@ -68,8 +68,8 @@ class Checkpoints:
                 weights = detector.model.trained_weights()
                 if not all(weight.isfinite().all() for weight in weights.values()):
                     raise InputError(f"The weights are not finite after step {progress.step}. Lower the rates.")
-                write_weights(folder, describe(detector), weights)
                 write_seen(folder, detector)
+                write_weights(folder, describe(detector), weights)
                 if not progress.finished:
                     with (folder / _OPTIMIZER).open("wb") as file:
                         torch.save(optimizer_state, file)
