@@ -14,6 +14,7 @@ from detectors.errors import InputError
 from detectors.precision import Precision
 from detectors.training import memory
 from detectors.training.config import load_config
+from detectors.training.features.cache import CacheBuilder
 
 CARD = 80e9
 MISTRAL_PARAMETERS = 7_248_023_552 - 32_768 * 4096  # the published count, less the output layer
@@ -83,6 +84,18 @@ def test_it_needs_no_weights_and_writes_nothing(shapes, corpus, tmp_path, capsys
     assert "train: 121 rows" in printed
     assert "14.23 GB encoder" in printed
     assert not list(tmp_path.iterdir())
+
+
+def test_the_headline_run_keeps_its_features_on_eight_cards(shapes, corpus, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(CacheBuilder, "size", lambda *_: 214e9)  # LLMTrace's 26 million tokens, at 8 KiB each
+    given = [f"encoder.name={shapes['mistralai/Mistral-7B-v0.3']}", f"data.path={corpus}/detect", "precision=bf16"]
+    assert main(["train", "task=detect", "lang=bi", "dry_run=true", *given]) == 0
+    printed = capsys.readouterr().out
+    print(printed)
+    assert re.search(r"of 80 GB: in GPU memory \(each has room for [\d.]+ GB and holds 28.1\)", printed)
+    assert re.search(r"of 40 GB: in GPU memory \(.* holds 28.1, of which [\d.]+ wait in host memory", printed)
+    assert float(re.search(r"([\d.]+) GB of checkpoints", printed)[1]) < 1
 
 
 def test_its_figures_are_those_of_the_run(settings, train, tmp_path, capsys):

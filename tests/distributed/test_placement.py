@@ -13,7 +13,9 @@ from distributed.processes import distance, facts, fork, scores
 
 from detectors.cache_dir import default_cache_dir
 from detectors.cli.main import main
+from detectors.encoder.config import EncoderConfig
 from detectors.encoder.source import Source
+from detectors.training.build import prepare
 from detectors.training.config import load_config
 from detectors.training.features import cache as feature_cache
 from detectors.training.features import placement
@@ -156,6 +158,22 @@ def test_weights_yet_to_be_downloaded_take_their_room(train, tmp_path, monkeypat
     monkeypatch.setattr(Source, "bytes_to_download", lambda source: 1e18)
     monkeypatch.setattr(DiskStore, "write", lambda *_: pytest.fail("features were written"))
     assert facts(train(*RUN, f"cache.dir={tmp_path}"))["features"] == "host"
+
+
+@pytest.mark.slow
+def test_the_hub_says_how_much_is_yet_to_be_downloaded(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    source = Source.resolve(EncoderConfig("sentence-transformers/all-MiniLM-L6-v2"))
+    assert source.bytes_to_download() == pytest.approx(4 * 22.7e6, rel=0.01)  # its published count of parameters
+    source.load(torch.device("cpu"), torch.float32)
+    assert source.bytes_to_download() == 0
+
+
+def test_the_measured_rates_are_of_the_right_order(settings, tmp_path):
+    encoder = prepare(load_config(settings()), torch.device("cpu")).model.encoder
+    assert 1e5 < placement._disk_bytes_per_second(tmp_path) < 1e12
+    assert 1e2 < placement._tokens_per_second(encoder) < 1e10
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_cache_is_private_expires_and_is_cleared_by_one_command(train, tmp_path, capsys):

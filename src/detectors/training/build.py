@@ -170,16 +170,15 @@ def _seen(dataset: Dataset[Records], parent: Export | None, cache: DatasetCache)
 
 def _tokenized(setup: Setup, long: list[Record]) -> dict[str, TokenizedCorpus]:
     config, dataset, cache, windower = setup.config, setup.dataset, setup.cache, setup.model.encoder.source.windower
-    parts = {name: (records, dataset.fingerprint) for name, records in dataset.splits.items()}
-    parts["long"] = Records.of(long), fingerprint({"long": long})
+    texts = TokenizedCorpus.of(dataset.splits, dataset.fingerprint, windower, cache)
+    texts |= TokenizedCorpus.of({"long": Records.of(long)}, fingerprint({"long": long}), windower, cache)
     with cache.entry("attacked", (dataset.fingerprint, config.augment, config.seed), store=False) as entry:
         if entry.table is None:
             entry.table = Records.of(augment(dataset.splits["train"], config.augment, config.seed)).table
-    if attacked := Records(entry.table):
-        parts["attacked"] = attacked, fingerprint({"attacked": attacked})
-    texts = {name: TokenizedCorpus.of(name, *part, windower, cache) for name, part in parts.items()}
-    if attacked:
-        texts["train"] = TokenizedCorpus.join([texts["train"], texts.pop("attacked")])
+    if entry.table.num_rows:
+        attacked = {"attacked": Records(entry.table)}
+        copies = TokenizedCorpus.of(attacked, fingerprint(attacked), windower, cache)
+        texts["train"] = TokenizedCorpus.join([texts["train"], *copies.values()])
     return texts
 
 

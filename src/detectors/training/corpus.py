@@ -1,6 +1,6 @@
 """A run's tokenised texts and their windows: worked out once, then fetched from Arrow tables one at a time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,9 +15,11 @@ from detectors.data.cached_dataset import Records
 from detectors.heads.base import Head
 from detectors.progress import progress_bar
 from detectors.text.batching import in_chunks
+from detectors.text.encoding import Encode
 from detectors.text.windows import Tokenized, Windower
 
 _CHUNK_CHARACTERS = 2_000_000
+_BULK_ROWS = 2000  # fewer do not repay the probing of the tokenizer
 _BOOK_TOKENS = 50_000
 _TOKENS = pa.schema(
     [
@@ -37,13 +39,19 @@ class TokenizedCorpus(Sequence[Tokenized]):
         self._books: dict[int, Tokenized] = {}  # fetching one anew for each of its windows would take quadratic time
 
     @classmethod
-    def of(cls, name: str, records: Records, content: object, windower: Windower, cache: DatasetCache) -> Self:
-        """`content` changes whenever the records do."""
-        identity = digest((name, content, windower.identity, code_version()))
-        with cache.entry(f"tokens-{name}", identity) as entry:
-            if entry.table is None:
-                entry.table = _tokenize(name, records, windower)
-        return cls(entry.table.append_column("record", records.table["record"]), windower, identity)
+    def of(
+        cls, splits: Mapping[str, Records], content: object, windower: Windower, cache: DatasetCache
+    ) -> dict[str, Self]:
+        """One for each split. `content` changes whenever their records do."""
+        corpora, encode = {}, None
+        for name, records in splits.items():
+            identity = digest((name, content, windower.identity, code_version()))
+            with cache.entry(f"tokens-{name}", identity) as entry:
+                if entry.table is None:
+                    encode = encode or (windower.in_bulk() if len(records) >= _BULK_ROWS else None)
+                    entry.table = _tokenize(name, records, windower, encode)
+            corpora[name] = cls(entry.table.append_column("record", records.table["record"]), windower, identity)
+        return corpora
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -118,8 +126,8 @@ class Windows(Sequence[Window]):
         return self._corpus.windower.window(self._corpus[text], first, last, (start, end))
 
 
-def _tokenize(name: str, records: Records, windower: Windower) -> pa.Table:
-    batches, encode = [], windower.in_bulk()
+def _tokenize(name: str, records: Records, windower: Windower, encode: Encode | None) -> pa.Table:
+    batches = []
     with progress_bar(f"tokenising {name}", len(records), "row", True) as bar:
         for chunk in in_chunks(records, lambda record: len(record.text), _CHUNK_CHARACTERS):
             texts = windower.tokenize(chunk, encode)
