@@ -89,12 +89,12 @@ def test_it_needs_no_weights_and_writes_nothing(shapes, corpus, tmp_path, capsys
 def test_the_headline_run_keeps_its_features_on_eight_cards(shapes, corpus, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(CacheBuilder, "size", lambda *_: 214e9)  # LLMTrace's 26 million tokens, at 8 KiB each
-    given = [f"encoder.name={shapes['mistralai/Mistral-7B-v0.3']}", f"data.path={corpus}/detect", "precision=bf16"]
+    given = [f"encoder.name={shapes['mistralai/Mistral-7B-v0.3']}", f"data.path={corpus}/detect"]
     assert main(["train", "task=detect", "lang=bi", "dry_run=true", *given]) == 0
     printed = capsys.readouterr().out
     print(printed)
-    assert re.search(r"of 80 GB: in GPU memory \(each has room for [\d.]+ GB and holds 28.1\)", printed)
-    assert re.search(r"of 40 GB: in GPU memory \(.* holds 28.1, of which [\d.]+ wait in host memory", printed)
+    assert re.search(r"of 80 GB: 214.00 GB in GPU memory \(each has room for [\d.]+ GB and holds 28.1\)", printed)
+    assert re.search(r"of 40 GB: 214.00 GB in GPU memory \(.* holds 28.1, of which [\d.]+ wait in host memory", printed)
     assert float(re.search(r"([\d.]+) GB of checkpoints", printed)[1]) < 1
 
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from detectors.distributed import DistributedContext
 from detectors.encoder.memory import device_memory
-from detectors.training.build import Setup
+from detectors.precision import Precision
+from detectors.training.build import Setup, new_model
+from detectors.training.features.cache import CacheBuilder
 from detectors.training.features.placement import DESCRIPTIONS, Room, candidates
 from detectors.training.fit import cache_builder
 from detectors.training.memory import phase_budgets
@@ -49,29 +51,34 @@ def describe_needs(setup: Setup, context: DistributedContext) -> str:
 
 def _describe_features(setup: Setup, context: DistributedContext, index: int) -> tuple[list[str], int]:
     """Their place in this launch and on the usual machines, and the bytes that this launch would write."""
-    config, model = setup.config, setup.model
+    config, encoder = setup.config, setup.model.encoder
     builder = cache_builder(setup, context.alone(), index)
+    here = Room.measure(setup.model, config, context.processes_on_machine)
+    said, written = _placed(builder, here, context.world_size, config.phases[index].epochs)
+    lines = [f"  features: {said}"]
+
+    precision = Precision.choose("bf16" if config.precision == "auto" else config.precision, encoder.device)
+    builder = replace(builder, model=new_model(config, encoder.source, encoder.device, precision))
+    builder.places = candidates(config, on_gpu=True)
+    for card in _CARDS:
+        room = Room.of(builder.model, config, _FREE_SHARE * card, math.inf, here.disk)
+        lines.append(f"    on {_NODE} GPUs of {card / 1e9:.0f} GB: {_placed(builder, room, _NODE, None)[0]}")
+    return lines, written
+
+
+def _placed(builder: CacheBuilder, room: Room, processes: int, epochs: int | None) -> tuple[str, int]:
+    """With `epochs`, this machine's disk is timed."""
     size, unwritten = builder.size(), builder.size(builder.lacking(builder.open("disk")))
-
-    def choose(places: list[str], room: Room, processes: int, timed: bool) -> tuple[str | None, str]:
-        reasons: list[str] = []
-        for place in places:
-            reason = room.obstacle(place, unwritten if place == "disk" else size, processes)
-            if place == "disk" and timed:
-                reason = reason or builder.slow_disk(config.phases[index].epochs)
-            if reason is None:
-                return place, "; ".join([DESCRIPTIONS[place] + room.describe(place, size, processes), *reasons])
-            reasons.append(f"not {DESCRIPTIONS[place]}, as {reason}")
-        return None, "; ".join(["encoded again at every step", *reasons])
-
-    here = Room.measure(model, config, context.processes_on_machine)
-    place, said = choose(builder.places, here, context.world_size, timed=True)
-    lines = [f"  features: {_gb(size)}, {said}"]
-    for card in _CARDS if model.encoder.device.type == "cpu" else ():
-        room = replace(Room.of(model, config, _FREE_SHARE * card, math.inf, 0), disk=here.disk)
-        _, said = choose(candidates(config, on_gpu=True), room, _NODE, timed=False)
-        lines.append(f"    on {_NODE} GPUs of {card / 1e9:.0f} GB: {said}")
-    return lines, unwritten if place == "disk" else 0
+    reasons: list[str] = []
+    for place in builder.places:
+        reason = room.obstacle(place, unwritten if place == "disk" else size, processes)
+        if place == "disk" and epochs:
+            reason = reason or builder.slow_disk(epochs)
+        if reason is None:
+            where = f"{_gb(size)} {DESCRIPTIONS[place]}{room.describe(place, size, processes)}"
+            return "; ".join([where, *reasons]), unwritten if place == "disk" else 0
+        reasons.append(f"not {DESCRIPTIONS[place]}, as {reason}")
+    return "; ".join([f"{_gb(size)}, encoded again at every step", *reasons]), 0
 
 
 def _gb(size: float) -> str:
