@@ -28,7 +28,7 @@ def test_eight_processes_make_one_run_with_one_log(settings, alone, tmp_path):
     outcome = finish(start_launcher("8gpu", given)).succeeded()
     assert facts(tmp_path / "run")["world_size"] == 8
     assert distance(alone, tmp_path / "run") < 1e-5
-    for once in ("Training in", "Tokenising", "Export:", "| 0/6 "):
+    for once in ("Training in", "the data ready", "Export:", "| 0/6 "):
         assert outcome.text.count(once) == 1, outcome.text
     assert "Warning" not in outcome.text
 

@@ -187,7 +187,7 @@ def test_warnings_are_shown_once_cold_and_once_warm(small, fresh, tmp_path, capl
 
 
 def test_new_source_code_makes_new_entries(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset_cache.detectors, "__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr(dataset_cache, "__file__", str(tmp_path / "data" / "cache.py"))
     versions = set()
     for code in ("a = 1", "a = 2"):
         (tmp_path / "step.py").write_text(code)

@@ -22,7 +22,6 @@ import pyarrow as pa
 import xxhash
 from filelock import FileLock, Timeout
 
-import detectors
 from detectors.cache_dir import make_private, room
 from detectors.files import PARTIAL_PREFIX, atomic, remove
 
@@ -125,7 +124,7 @@ def file_digest(path: Path) -> str:
 @cache
 def code_version() -> str:
     """Changes with the source and the libraries under it, so nobody has to remember to raise a version."""
-    files = sorted(Path(detectors.__file__).parent.rglob("*.py"))
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return digest([sys.version_info[:3], *map(version, _LIBRARIES), *map(Path.read_bytes, files)])
 
 
