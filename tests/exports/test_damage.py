@@ -14,7 +14,7 @@ from detectors import Detector, InputError
 from detectors.cli.main import main
 from detectors.inference.export import SEEN, Export
 
-RELEASED = Path(__file__).parent / "frozen" / "v1-released"
+RELEASED = Path(__file__).parent / "frozen" / "v1"
 TEXTS = json.loads((RELEASED / "recorded.json").read_text())["texts"]
 
 
