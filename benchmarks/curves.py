@@ -25,7 +25,7 @@ from detectors.training.build import Setup
 from detectors.training.config import load_config
 from detectors.training.fit import fit, set_up
 from detectors.training.loop import PhaseLoop
-from detectors.training.validation import calibrate_and_measure, find_together, monitored
+from detectors.training.validation import calibrate_and_measure, monitored, score_together
 
 _THREE_HEADS = ["task=pan_binary"]
 SIDES: dict[str, tuple[list[str], type[Baseline] | None]] = {
@@ -73,7 +73,7 @@ def follow_ours(setup: Setup, curve: Curve) -> None:
         def score(self) -> float:
             texts, detector = setup.texts["valid"], setup.detector()
             with self.optimizer.averaged():
-                metrics = calibrate_and_measure(detector, texts, find_together(detector, CONTEXT, texts, self.cache))
+                metrics = calibrate_and_measure(detector, texts, score_together(detector, CONTEXT, texts, self.cache))
             self.model.train()
             return monitored(detector, metrics, setup.config.monitor)
 

@@ -17,7 +17,7 @@ from benchmarks.speed.contest import alike, score, typical
 from benchmarks.speed.ours import CONTEXT, Ours
 from benchmarks.speed.timing import Cost, Work, measure, race
 from detectors.batch import Window
-from detectors.inference.findings import scoring_tokens
+from detectors.inference.scoring import scoring_tokens
 from detectors.text.batching import scoring_batches
 from detectors.training.build import SweepState
 

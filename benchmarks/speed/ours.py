@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.speed.timing import Work
 from detectors.batch import Window
 from detectors.distributed import DistributedContext
-from detectors.inference.findings import scoring_tokens
+from detectors.inference.scoring import scoring_tokens
 from detectors.text.batching import scoring_batches
 from detectors.training.build import SweepState
 from detectors.training.checkpoint import TrainState
@@ -21,7 +21,7 @@ from detectors.training.fit import begin_phase, set_up
 from detectors.training.loop import PhaseLoop
 from detectors.training.optim import Optimizer
 from detectors.training.parallel import Unwrapped
-from detectors.training.validation import calibrate_and_measure, find_together
+from detectors.training.validation import calibrate_and_measure, score_together
 
 CONTEXT = DistributedContext()
 LORA = ["task=classify", "phases=lora", "preset.tuned.epochs=3"]
@@ -86,8 +86,8 @@ class Ours:
             return sum(step.tokens for step in drawn)
 
         def validate() -> int:
-            findings = find_together(setup.detector(), CONTEXT, texts, filled)
-            calibrate_and_measure(setup.detector(), texts, findings)
+            outputs = score_together(setup.detector(), CONTEXT, texts, filled)
+            calibrate_and_measure(setup.detector(), texts, outputs)
             return sum(map(len, scored))
 
         return stages | {"train": train, "valid": validate}

@@ -15,7 +15,7 @@ FEW = ["max_steps=3", "data.max_rows={train:40,valid:12,test:6}", "sanity_check=
     ("target", "victim"),
     [
         ("detectors.heads.intervals:Intervals.loss", 1),
-        ("detectors.training.validation:find", 1),
+        ("detectors.training.validation:score", 1),
         ("detectors.training.optim:Optimizer.state", 0),
         ("detectors.training.checkpoint:Checkpoints.save", 0),
         ("detectors.training.finalize:write_export", 0),

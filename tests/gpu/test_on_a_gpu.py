@@ -37,7 +37,7 @@ def evidence(run, texts, device, precision):
     """Scores before calibration, which would magnify the rounding noise of a barely trained model."""
     detector = Detector.load(run / "export", device=device, precision=precision)
     assert {weight.device.type for weight in detector.model.parameters()} == {device}
-    return np.concatenate([found.evidence for found in detector.find([Record(*pair) for pair in texts.items()])])
+    return np.concatenate([found.evidence for found in detector.score([Record(*pair) for pair in texts.items()])])
 
 
 @pytest.mark.parametrize(

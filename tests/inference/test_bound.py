@@ -15,8 +15,8 @@ from detectors.inference.calibration import VerdictConfig
 from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.calibration.state import text_logit
 from detectors.inference.calibration.threshold import fit_threshold
-from detectors.inference.findings import Finding
 from detectors.inference.recalibration import recalibrated
+from detectors.inference.scoring import DocumentOutput
 from detectors.records import Record
 
 CONFIG = VerdictConfig(false_positive_rate=0.05)
@@ -82,19 +82,19 @@ def test_neither_small_clusters_nor_a_large_one_can_hide_the_others_false_positi
         assert np.mean([flagged[clusters == cluster].mean() for cluster in range(200)]) <= 0.05
 
 
-def findings(table):
-    return [Finding("", 50, [], np.atleast_1d(windows), {}, None) for windows in table]
+def outputs(table):
+    return [DocumentOutput("", 50, [], np.atleast_1d(windows), {}, None) for windows in table]
 
 
 @pytest.mark.parametrize("shift", [-0.5, 2])
 def test_a_refit_moves_no_score_and_holds_long_documents_to_the_rate(shift):
     rng, words = np.random.default_rng(0), random.Random(0)
-    human, machine, long = (findings(rng.normal(*law)) for law in ((0, 1, 2000), (3, 1, 2000), (0, 1, (1, 2000))))
+    human, machine, long = (outputs(rng.normal(*law)) for law in ((0, 1, 2000), (3, 1, 2000), (0, 1, (1, 2000))))
     before = fit_calibration(VerdictConfig(), human, np.arange(2000), machine, long)
     after = before
     for _ in range(2):
-        own = findings(rng.normal(shift, 1, 1000))
-        detector = SimpleNamespace(calibration=after, find=lambda *_, own=own: own)
+        own = outputs(rng.normal(shift, 1, 1000))
+        detector = SimpleNamespace(calibration=after, score=lambda *_, own=own: own)
         after = recalibrated(detector, [Record("", prose(words)) for _ in own], before.config, None)
     assert after.threshold_for() - before.threshold_for() == pytest.approx(shift, abs=0.4)
     for windows in (1, 3, 200):

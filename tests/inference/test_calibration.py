@@ -9,18 +9,18 @@ from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.calibration.state import text_logit
 from detectors.inference.calibration.threshold import fit_threshold
-from detectors.inference.findings import Finding
+from detectors.inference.decision import decide
 from detectors.inference.intervals import disjoint, fit_interval_threshold
-from detectors.inference.verdicts import judge
+from detectors.inference.scoring import DocumentOutput
 from detectors.records import Record
 
 
-def finding(*evidence, words=50):
-    return Finding("0", words, [(0, 1)] * len(evidence), np.array(evidence), {}, None)
+def output(*evidence, words=50):
+    return DocumentOutput("0", words, [(0, 1)] * len(evidence), np.array(evidence), {}, None)
 
 
 def fit(human, machine, long=()):
-    human, machine = ([finding(value) for value in values] for values in (human, machine))
+    human, machine = ([output(value) for value in values] for values in (human, machine))
     return fit_calibration(VerdictConfig(), human, np.arange(len(human)), machine, long)
 
 
@@ -55,7 +55,7 @@ def test_nobody_is_accused_below_even_odds():
 @pytest.mark.parametrize("draw", ["normal", "laplace"])
 def test_false_alarms_do_not_grow_with_length(windows, draw):
     sample = getattr(np.random.default_rng(0), draw)
-    calibration = fit(sample(0, 1, 2000), sample(3, 1, 2000), [finding(*sample(0, 1, 2000))])
+    calibration = fit(sample(0, 1, 2000), sample(3, 1, 2000), [output(*sample(0, 1, 2000))])
     flagged = [
         text_logit(calibration, document) > calibration.threshold_for() for document in sample(0, 1, (3000, windows))
     ]
@@ -75,7 +75,7 @@ def test_rival_guesses_at_a_passage_do_not_widen_it():
 
 def test_the_interval_threshold_lies_between_right_and_wrong_candidates():
     candidates = [(0, 10, 0.9), (20, 30, 0.31), (40, 50, 0.26)]
-    marked = Finding("0", 50, [(0, 50)], np.zeros(1), {}, candidates)
+    marked = DocumentOutput("0", 50, [(0, 50)], np.zeros(1), {}, candidates)
     assert 0.26 < fit_interval_threshold([Record("0", "", ((0, 10), (20, 28), (48, 50)))], [marked]) <= 0.31
 
 
@@ -84,8 +84,8 @@ def test_the_interval_threshold_lies_between_right_and_wrong_candidates():
     [("one détour three", (6, 13), (4, 16)), ("one two, three", (4, 7), (4, 7)), ("一二三四五六", (2, 4), (2, 4))],
 )
 def test_an_interval_never_splits_a_word(text, span, whole):
-    found = Finding("0", 50, [(0, len(text))], np.array([9.0]), {}, [(*span, 0.9)])
-    prediction = judge(Record("0", text), found, Calibration(), SimpleNamespace(name="main", human_classes=()))
+    found = DocumentOutput("0", 50, [(0, len(text))], np.array([9.0]), {}, [(*span, 0.9)])
+    prediction = decide(Record("0", text), found, Calibration(), SimpleNamespace(name="main", human_classes=()))
     assert prediction.ai_char_intervals == [whole]
 
 
@@ -95,13 +95,13 @@ def test_a_long_passage_is_found_though_single_human_windows_reach_the_ceiling_t
     def human(*shape):
         return np.where(rng.random(shape) < 0.02, rng.uniform(0, 2.9, shape), rng.normal(-3, 0.1, shape))
 
-    calibration = fit(human(1000), rng.uniform(2.8, 3, 1000), [finding(*human(2000))])
+    calibration = fit(human(1000), rng.uniform(2.8, 3, 1000), [output(*human(2000))])
     documents = human(300, 140)
     assert np.mean([text_logit(calibration, document) > calibration.threshold_for() for document in documents]) <= 0.01
     for first in (0, 60, 132):
         document = documents[0].copy()
         document[first : first + 8] = 2.95
         assert text_logit(calibration, document) > calibration.threshold_for()
-        found = Finding("0", 50, [(2 * at, 2 * at + 2) for at in range(140)], document, {}, None)
-        prediction = judge(Record("0", "a " * 140), found, calibration, SimpleNamespace(name="main", human_classes=()))
+        found = DocumentOutput("0", 50, [(2 * at, 2 * at + 2) for at in range(140)], document, {}, None)
+        prediction = decide(Record("0", "a " * 140), found, calibration, SimpleNamespace(name="main", human_classes=()))
         assert prediction.ai_char_intervals == [(2 * first, 2 * first + 16)]

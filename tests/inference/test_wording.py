@@ -21,8 +21,8 @@ from detectors.inference.calibration.fit import fit_calibration, with_lengths, w
 from detectors.inference.calibration.length import GaussianNull, Stretches
 from detectors.inference.calibration.state import margin, text_logit
 from detectors.inference.calibration.threshold import clopper_pearson
-from detectors.inference.findings import Finding
-from detectors.inference.verdicts import judge
+from detectors.inference.decision import decide
+from detectors.inference.scoring import DocumentOutput
 from detectors.inference.wording import Wording
 from detectors.records import Record
 from detectors.text.windows import Tokenized
@@ -61,7 +61,7 @@ def found(wording, ids, evidence):
     """By a network that gives its windows this evidence."""
     zones = [(2 * start, 2 * min(start + WINDOW, len(ids))) for start in range(0, len(ids), WINDOW)]
     windows = np.resize(np.asarray(evidence, float), len(zones))
-    return Finding("0", 100, zones, windows, {}, None, (), wording.read(text_of(ids), zones, windows))
+    return DocumentOutput("0", 100, zones, windows, {}, None, (), wording.read(text_of(ids), zones, windows))
 
 
 @pytest.fixture(scope="module")
@@ -113,9 +113,9 @@ def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(wording,
     ids = np.concatenate([write(rng, False, before), write(rng, True, 260), write(rng, False, 6000 - before)])
     evidence = np.full(32, -3.0)
     evidence[[7, 23, before // WINDOW, (before + 200) // WINDOW]] = 3
-    finding, record = found(wording, ids, evidence), text_of(ids).record
-    assert judge(record, replace(finding, stretches=None), calibration, HEAD).label == "human"
-    prediction = judge(record, finding, calibration, HEAD)
+    output, record = found(wording, ids, evidence), text_of(ids).record
+    assert decide(record, replace(output, stretches=None), calibration, HEAD).label == "human"
+    prediction = decide(record, output, calibration, HEAD)
     ((start, end),) = prediction.ai_char_intervals
     assert (prediction.label, prediction.score > calibration.threshold) == ("mixed", True)
     assert abs(start / 2 - before) < 160
@@ -124,7 +124,7 @@ def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(wording,
 
 def test_wording_alone_accuses_nobody(wording, calibration):
     ids = write(np.random.default_rng(3), True, 2000)
-    assert judge(text_of(ids).record, found(wording, ids, -1), calibration, HEAD).label == "human"
+    assert decide(text_of(ids).record, found(wording, ids, -1), calibration, HEAD).label == "human"
 
 
 @pytest.mark.parametrize("tokens", [400, 4000, 20_000])
@@ -140,7 +140,9 @@ def stretches(odds, language=None):
 
 
 def with_wording(calibration, human):
-    return with_lengths(calibration, [], [Finding("0", 100, [], np.zeros(1), {}, None, (), text) for text in human])
+    return with_lengths(
+        calibration, [], [DocumentOutput("0", 100, [], np.zeros(1), {}, None, (), text) for text in human]
+    )
 
 
 def bar(calibration, among):
@@ -169,7 +171,8 @@ def test_a_refrain_says_little_however_often_it_is_repeated(wording):
 def test_people_flagged_by_wording_count_against_the_bound(texts):
     rng = np.random.default_rng(0)
     human = [
-        Finding("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)])) for _ in range(texts)
+        DocumentOutput("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)]))
+        for _ in range(texts)
     ]
     calibration = with_threshold(Calibration(wording=[GaussianNull()]), human, np.arange(texts), 0.0)
     flagged = sum(text_logit(calibration, one.evidence, one.stretches) > calibration.threshold_for() for one in human)
@@ -196,14 +199,14 @@ def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
     assert main(["calibrate", str(run), str(tmp_path / "own.jsonl"), "--output", str(tmp_path / "own")]) == 0
     record = Record("0", " ".join(tiny.sentence(rng, 100 <= at < 135) for at in range(200)))
     own = Detector.load(run)
-    expected = own.find([record])[0].stretches
+    expected = own.score([record])[0].stretches
     assert margin(own.calibration, expected).max() > 0
     assert Detector.load(tmp_path / "own").predict(record.text)[0].score == own.predict(record.text)[0].score
     for name in ("standalone", "checkpoint", "own"):
         detector = Detector.load(tmp_path / name)
         assert detector.calibration.wording
         assert bar(detector.calibration, 50) >= bar(own.calibration, 50) - 1e-6
-        np.testing.assert_allclose(detector.find([record])[0].stretches.logits, expected.logits, atol=1e-5)
+        np.testing.assert_allclose(detector.score([record])[0].stretches.logits, expected.logits, atol=1e-5)
 
 
 def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support
 
 from detectors.batch import Window
-from detectors.inference.findings import Finding
 from detectors.inference.intervals import fit_interval_threshold
+from detectors.inference.scoring import DocumentOutput
 from detectors.metrics.spans import first_machine_word, interval_metrics
 from detectors.predictions import Prediction
 from detectors.records import Record
@@ -124,7 +124,7 @@ def test_many_intervals_are_quick():
     spans, started = tuple((at, at + 5) for at in range(0, 200_000, 10)), time.process_time()
     record, prediction = row(spans, [(*span, 0.9 - span[0] / 1e6) for span in spans], spans, "x" * 200_000)
     assert measure((record, prediction))["map50_95"] == 1
-    assert fit_interval_threshold([record], [Finding("", 50, [], np.zeros(1), {}, prediction.candidates)]) == 0.5
+    assert fit_interval_threshold([record], [DocumentOutput("", 50, [], np.zeros(1), {}, prediction.candidates)]) == 0.5
     for span in spans:
         assert Window(record, *np.zeros((3, 0)), span, span).spans == [span]
     assert time.process_time() - started < 5  # comparing every pair takes over ten times that

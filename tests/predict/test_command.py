@@ -107,14 +107,14 @@ def test_bad_rows_keep_their_place_and_the_rest_are_scored(predict, tmp_path, re
 
 
 def test_a_text_that_breaks_the_model_costs_only_its_own_row(predict, capsys, monkeypatch):
-    find = Detector.find
+    score = Detector.score
 
     def overflowing(detector, records, advance):
         if any(record.text == MACHINE for record in records):
             raise FloatingPointError("no finite evidence")
-        return find(detector, records, advance)
+        return score(detector, records, advance)
 
-    monkeypatch.setattr(Detector, "find", overflowing)
+    monkeypatch.setattr(Detector, "score", overflowing)
     assert predict(HUMAN, MACHINE, HUMAN) == 1
     assert ["error" in json.loads(line) for line in capsys.readouterr().out.splitlines()[-3:]] == [False, True, False]
 
@@ -150,8 +150,10 @@ def test_a_mistake_is_refused_before_the_weights_load(
 
 def test_a_job_goes_on_where_it_stopped(interrupted, predict, tmp_path, monkeypatch):
     assert predict(interrupted[0], "--output", tmp_path / "whole.jsonl") == 1
-    find, scored = Detector.find, []
-    monkeypatch.setattr(Detector, "find", lambda self, records, advance: scored.extend(records) or find(self, records))
+    score, scored = Detector.score, []
+    monkeypatch.setattr(
+        Detector, "score", lambda self, records, advance: scored.extend(records) or score(self, records)
+    )
     assert predict(*interrupted) == 1
     assert (tmp_path / "out.jsonl").read_bytes() == (tmp_path / "whole.jsonl").read_bytes()
     assert 0 < len(scored) < 41

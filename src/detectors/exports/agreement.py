@@ -22,7 +22,7 @@ def probes(detector: Detector) -> list[str]:
 
 
 def evidence(detector: Detector, texts: Sequence[str]) -> np.ndarray:
-    return np.concatenate([finding.evidence for finding in detector.find([Record("", text) for text in texts])])
+    return np.concatenate([output.evidence for output in detector.score([Record("", text) for text in texts])])
 
 
 def probabilities(detector: Detector, texts: Sequence[str]) -> np.ndarray:

@@ -15,7 +15,7 @@ from detectors.errors import InputError
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.inference.fitting import long_documents
-from detectors.inference.recalibration import find_with_progress
+from detectors.inference.recalibration import score_with_progress
 from detectors.inference.wording import Wording
 from detectors.settings import strict
 from detectors.text.identity import digests_of
@@ -57,13 +57,13 @@ class Run:
         windower = detector.model.encoder.source.windower
         detector.wording = Wording.fit(len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine)
         long = long_documents(detector.new_humans(valid))
-        findings = find_with_progress(detector, [*valid, *long], "calibrating")
-        own, joined = findings[: len(valid)], findings[len(valid) :]
+        outputs = score_with_progress(detector, [*valid, *long], "calibrating")
+        own, joined = outputs[: len(valid)], outputs[len(valid) :]
         detector.fit_calibration(valid, own, joined)
         split = "test" if "test" in dataset.splits else "valid"
         records = dataset.splits[split]
-        scored = own if split == "valid" else find_with_progress(detector, records, "measuring")
-        metrics = detector.measure(records, detector.judge(records, scored))
+        scored = own if split == "valid" else score_with_progress(detector, records, "measuring")
+        metrics = detector.measure(records, detector.decide(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
         return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "wording")}
 

@@ -18,11 +18,11 @@ from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
+from detectors.inference.decision import decide
 from detectors.inference.export import WORDING, Export
-from detectors.inference.findings import Finding, find, scoring_tokens
 from detectors.inference.fitting import checked_clusters, staleness
 from detectors.inference.intervals import with_interval_rules
-from detectors.inference.verdicts import judge
+from detectors.inference.scoring import DocumentOutput, score, scoring_tokens
 from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.model import Model, build_heads, under
@@ -108,37 +108,39 @@ class Detector:
     def stream(self, records: Iterable[Record]) -> Iterator[Prediction]:
         """Predictions in order, for any number of records, in flat memory."""
         for chunk in _chunks(records):
-            yield from self.judge(chunk, self.find(chunk))
+            yield from self.decide(chunk, self.score(chunk))
 
-    def find(self, records: Sequence[Record], advance: Callable[[float], object] | None = None) -> list[Finding]:
+    def score(
+        self, records: Sequence[Record], advance: Callable[[float], object] | None = None
+    ) -> list[DocumentOutput]:
         """The model's output before calibration. `advance` is told how many characters each batch stands for."""
-        return [finding for chunk in _chunks(records) for finding in self._find(chunk, advance)]
+        return [output for chunk in _chunks(records) for output in self._score(chunk, advance)]
 
-    def _find(self, records: Sequence[Record], advance: Callable[[float], object] | None) -> list[Finding]:
+    def _score(self, records: Sequence[Record], advance: Callable[[float], object] | None) -> list[DocumentOutput]:
         windower = self.model.encoder.source.windower
         texts = windower.tokenize(records)
         if advance is None:
-            return find(self.model, self.main, texts, wording=self.wording)
+            return score(self.model, self.main, texts, wording=self.wording)
         tokens = sum(len(window) for text in texts for window in windower.cut(text))
         characters = sum(len(record.text) for record in records)
-        return find(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.wording)
+        return score(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.wording)
 
-    def judge(self, records: Sequence[Record], findings: Sequence[Finding]) -> list[Prediction]:
+    def decide(self, records: Sequence[Record], outputs: Sequence[DocumentOutput]) -> list[Prediction]:
         main = self.model.heads[self.main]
-        return [
-            judge(record, finding, self.calibration, main) for record, finding in zip(records, findings, strict=True)
-        ]
+        return [decide(record, output, self.calibration, main) for record, output in zip(records, outputs, strict=True)]
 
-    def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
-        """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
+    def fit_calibration(
+        self, records: Sequence[Record], outputs: Sequence[DocumentOutput], long: Sequence[DocumentOutput]
+    ) -> None:
+        """Calibrate on labelled records. `long` are the outputs of their human texts' `long_documents`."""
         config, authors = self.calibration.config, self._new_authors(records)
-        judged = [row for row, finding in enumerate(findings) if finding.words >= config.min_words]
+        judged = [row for row, output in enumerate(outputs) if output.words >= config.min_words]
         human, machine = ([row for row in judged if authors[row] == author] for author in (False, True))
         clusters = clusters_of([records[row] for row in human])
         fitted = fit_calibration(
-            config, [findings[row] for row in human], clusters, [findings[row] for row in machine], long
+            config, [outputs[row] for row in human], clusters, [outputs[row] for row in machine], long
         )
-        self.calibration = with_interval_rules(fitted, records, findings)
+        self.calibration = with_interval_rules(fitted, records, outputs)
 
     def new_humans(self, records: Sequence[Record]) -> list[Record]:
         """Those that can bound a false-positive rate."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from detectors.inference.calibration.state import Calibration, IntervalRule
-from detectors.inference.findings import Finding
+from detectors.inference.scoring import DocumentOutput
 from detectors.predictions import Candidate
 from detectors.records import Record, Span, within
 
@@ -40,28 +40,28 @@ def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
 
 
 def with_interval_rules(
-    calibration: Calibration, records: Sequence[Record], findings: Sequence[Finding]
+    calibration: Calibration, records: Sequence[Record], outputs: Sequence[DocumentOutput]
 ) -> Calibration:
     """A rule for each head that marks intervals."""
 
-    def fit(own: Sequence[Finding]) -> IntervalRule:
+    def fit(own: Sequence[DocumentOutput]) -> IntervalRule:
         threshold = fit_interval_threshold(records, own)
         return IntervalRule(threshold, likely_helps(records, own, threshold))
 
-    first = fit(findings)
-    others = {own[0].marker: fit(own) for own in zip(*(finding.others for finding in findings), strict=True)}
+    first = fit(outputs)
+    others = {own[0].marker: fit(own) for own in zip(*(output.others for output in outputs), strict=True)}
     return replace(calibration, interval_threshold=first.threshold, marks_likely=first.marks_likely, other_rules=others)
 
 
-def fit_interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) -> float:
+def fit_interval_threshold(records: Sequence[Record], outputs: Sequence[DocumentOutput]) -> float:
     """The candidate score that mislabels the fewest characters of the texts that hold machine writing."""
     # A text's best candidate is marked at any threshold.
     optional = [
         (score, _gain([(start, end)], record.spans))
-        for record, finding in zip(records, findings, strict=True)
-        if record.spans and finding.candidates
-        for start, end, score in disjoint(finding.candidates)
-        if score < finding.candidates[0][2]
+        for record, output in zip(records, outputs, strict=True)
+        if record.spans and output.candidates
+        for start, end, score in disjoint(output.candidates)
+        if score < output.candidates[0][2]
     ]
     scores, gains = np.array(optional).reshape(-1, 2).T
     # Of thresholds that do equally well, the one nearest 0.5 is likeliest to hold on other texts.
@@ -69,13 +69,13 @@ def fit_interval_threshold(records: Sequence[Record], findings: Sequence[Finding
     return max(thresholds, key=lambda threshold: gains[scores >= threshold].sum())
 
 
-def likely_helps(records: Sequence[Record], findings: Sequence[Finding], threshold: float) -> bool:
+def likely_helps(records: Sequence[Record], outputs: Sequence[DocumentOutput], threshold: float) -> bool:
     """Whether the likely stretches, added to the candidates that pass, mislabel no more characters than they mend."""
     gain = 0
-    for record, finding in zip(records, findings, strict=True):
-        if record.spans and finding.candidates:
-            sure = passing(finding.candidates, threshold)
-            gain += _gain(merged([*sure, *finding.likely]), record.spans) - _gain(sure, record.spans)
+    for record, output in zip(records, outputs, strict=True):
+        if record.spans and output.candidates:
+            sure = passing(output.candidates, threshold)
+            gain += _gain(merged([*sure, *output.likely]), record.spans) - _gain(sure, record.spans)
     return gain >= 0
 
 

@@ -15,8 +15,8 @@ from detectors.inference.calibration import Calibration, Threshold, VerdictConfi
 from detectors.inference.calibration.state import text_logit
 from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.detector import Detector
-from detectors.inference.findings import Finding
 from detectors.inference.fitting import checked_clusters, staleness
+from detectors.inference.scoring import DocumentOutput
 from detectors.records import Record
 from detectors.settings import suggest
 
@@ -54,14 +54,14 @@ def usable(records: Sequence[Record], seen: np.ndarray, column: str | None) -> l
 
 def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictConfig, column: str | None) -> Calibration:
     """New thresholds, overall and for each value of `column`. Every text keeps its score."""
-    findings = find_with_progress(detector, human, "calibrating")
-    judged = [pair for pair in zip(human, findings, strict=True) if pair[1].words >= config.min_words]
+    outputs = score_with_progress(detector, human, "calibrating")
+    judged = [pair for pair in zip(human, outputs, strict=True) if pair[1].words >= config.min_words]
     if not judged:
         raise InputError(f"None of the {len(human):,} texts has the {config.min_words} words that a verdict needs.")
     if len(judged) < len(human):
         log.warning("%s texts are too short for a verdict, and are left out.", f"{len(human) - len(judged):,}")
     before, kept = detector.calibration, [record for record, _ in judged]
-    logits = np.array([text_logit(before, finding.evidence, finding.stretches) for _, finding in judged])
+    logits = np.array([text_logit(before, output.evidence, output.stretches) for _, output in judged])
     clusters = checked_clusters(kept, config)
 
     def refit(rows: np.ndarray, current: float) -> Threshold:
@@ -81,10 +81,10 @@ def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictCon
     )
 
 
-def find_with_progress(detector: Detector, records: Sequence[Record], label: str) -> list[Finding]:
+def score_with_progress(detector: Detector, records: Sequence[Record], label: str) -> list[DocumentOutput]:
     total = sum(len(record.text) for record in records)
     with tqdm(desc=label, total=total, unit="char", unit_scale=True, delay=2, leave=False) as bar:
-        return detector.find(records, lambda done: bar.update(int(done)))
+        return detector.score(records, lambda done: bar.update(int(done)))
 
 
 def _check_groups(records: Sequence[Record], column: str) -> None:

@@ -7,7 +7,7 @@ from itertools import islice
 from detectors.data.problems import BadRow
 from detectors.distributed import DistributedContext
 from detectors.inference.detector import Detector
-from detectors.inference.findings import scoring_tokens
+from detectors.inference.scoring import scoring_tokens
 from detectors.predict.formats import Format
 from detectors.predict.inputs import Row, size
 from detectors.predict.journal import Entry
@@ -42,7 +42,7 @@ class Scorer:
     def _entries(self, rows: Sequence[Row], advance: Callable[[float], object] | None) -> list[Entry]:
         records = [row for row in rows if isinstance(row, Record)]
         try:
-            predictions = iter(self.detector.judge(records, self.detector.find(records, advance)))
+            predictions = iter(self.detector.decide(records, self.detector.score(records, advance)))
         except FloatingPointError as error:
             if len(rows) == 1:
                 return [_error(BadRow(records[0].id, records[0].origin, str(error)))]

@@ -11,7 +11,7 @@ from detectors.errors import InputError
 from detectors.exports.writing import write_export
 from detectors.files import remove, write_json, write_jsonl
 from detectors.inference.detector import Detector
-from detectors.inference.findings import Finding
+from detectors.inference.scoring import DocumentOutput
 from detectors.model import Model
 from detectors.predictions import Prediction
 from detectors.training.build import Setup
@@ -24,16 +24,16 @@ Metrics = dict[str, dict[str, Any]]
 def finalize(
     setup: Setup,
     output: Path,
-    findings: dict[str, list[Finding]],
+    scored: dict[str, list[DocumentOutput]],
     facts: dict[str, Any],
     tracker: Tracker | None,
 ) -> Metrics:
     """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
     config, detector = setup.config, setup.detector()
-    valid = calibrate_and_measure(detector, setup.texts["valid"], findings["valid"], findings["long"])
-    split = "test" if "test" in findings else "valid"
+    valid = calibrate_and_measure(detector, setup.texts["valid"], scored["valid"], scored["long"])
+    split = "test" if "test" in scored else "valid"
     records = setup.dataset.splits[split]
-    predictions = detector.judge(records, findings[split])
+    predictions = detector.decide(records, scored[split])
     metrics = detector.measure(records, predictions)
     write_jsonl(output / "predictions.jsonl", (prediction.to_row(candidates=True) for prediction in predictions))
 

@@ -30,7 +30,7 @@ from detectors.training.run_dir import (
 )
 from detectors.training.sanity_check import miniature, quietly
 from detectors.training.tracking import Tracker
-from detectors.training.validation import find_together
+from detectors.training.validation import score_together
 
 log = logging.getLogger(__name__)
 
@@ -132,9 +132,9 @@ def _run_phases(
             setup.model.load_trained(checkpoints.weights(str(progress.best)))
 
     detector = setup.detector()
-    findings = {split: find_together(detector, context, setup.texts[split], cache) for split in setup.scored_in(index)}
+    scored = {split: score_together(detector, context, setup.texts[split], cache) for split in setup.scored_in(index)}
     facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
-    return context.on_main(lambda: finalize(setup, output, findings, facts, tracker))
+    return context.on_main(lambda: finalize(setup, output, scored, facts, tracker))
 
 
 def _learn_wording(setup: Setup, context: DistributedContext) -> None:

@@ -25,7 +25,7 @@ from detectors.training.loader import BatchLoader, Step
 from detectors.training.optim import Optimizer
 from detectors.training.parallel import Replicated, Sharded, Unwrapped
 from detectors.training.tracking import Meter, Tracker
-from detectors.training.validation import calibrate_and_measure, find_together, monitored
+from detectors.training.validation import calibrate_and_measure, monitored, score_together
 
 log = logging.getLogger(__name__)
 
@@ -174,8 +174,8 @@ class PhaseLoop:
 
     def _validate(self, detector: Detector) -> float:
         progress, phase, texts = self.progress, self.phase, self.setup.texts["valid"]
-        findings = find_together(detector, self.context, texts, self.cache)
-        metrics = self.context.on_main(lambda: calibrate_and_measure(detector, texts, findings))
+        outputs = score_together(detector, self.context, texts, self.cache)
+        metrics = self.context.on_main(lambda: calibrate_and_measure(detector, texts, outputs))
         self.setup.calibration = detector.calibration
         score = self.context.run_synced(lambda: monitored(detector, metrics, self.config.monitor))
         progress.epoch, progress.position = progress.epoch + 1, 0

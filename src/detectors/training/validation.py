@@ -15,7 +15,7 @@ from detectors.errors import InputError
 from detectors.inference.calibration.threshold import VerdictConfig, clopper_pearson
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.findings import Finding, find
+from detectors.inference.scoring import DocumentOutput, score
 from detectors.metrics.directions import DIRECTIONS
 from detectors.progress import progress_bar
 from detectors.records import Record
@@ -31,37 +31,37 @@ _WEAKER = 1.5  # a bound so many times the parent's is no accident of counting
 _CHUNK_TOKENS = 2_000_000
 
 
-def find_together(
+def score_together(
     detector: Detector, context: DistributedContext, texts: TokenizedCorpus, cache: FeatureCache | None
-) -> list[Finding]:
+) -> list[DocumentOutput]:
     lengths, cached = texts.lengths.tolist(), cache.scoring.read if cache else None
 
-    def find_share(own: list[int]) -> list[Finding]:
+    def score_shard(own: list[int]) -> list[DocumentOutput]:
         with progress_bar("scoring", sum(lengths[n] for n in own), "token", context.is_main and not cache) as bar:
 
             def advance(tokens: int) -> None:
                 bar.update(min(tokens, bar.total - bar.n))  # windows overlap, so they hold more than the texts do
 
-            found: dict[int, Finding] = {}
+            found: dict[int, DocumentOutput] = {}
             for chunk in in_chunks(sorted(own, key=lambda n: -lengths[n]), lengths.__getitem__, _CHUNK_TOKENS):
                 chosen = [texts[number] for number in chunk]
                 try:
-                    findings = find(detector.model, detector.main, chosen, cached, advance, detector.wording)
+                    outputs = score(detector.model, detector.main, chosen, cached, advance, detector.wording)
                 except FloatingPointError as error:
                     raise InputError(f"{error} Training has diverged: lower the rates.") from None
-                found.update(zip(chunk, findings, strict=True))
+                found.update(zip(chunk, outputs, strict=True))
             return [found[number] for number in own]
 
-    return context.map(find_share, lengths)
+    return context.map(score_shard, lengths)
 
 
 def calibrate_and_measure(
-    detector: Detector, texts: TokenizedCorpus, findings: Sequence[Finding], long: Sequence[Finding] = ()
+    detector: Detector, texts: TokenizedCorpus, outputs: Sequence[DocumentOutput], long: Sequence[DocumentOutput] = ()
 ) -> dict[str, dict[str, Any]]:
     """Fit the detector's calibration to these texts, and return its metrics on them."""
     records = list(texts.records)
-    detector.fit_calibration(records, findings, long)
-    return detector.measure(records, detector.judge(records, findings))
+    detector.fit_calibration(records, outputs, long)
+    return detector.measure(records, detector.decide(records, outputs))
 
 
 def monitor_sign(detector: Detector, name: str) -> int:
@@ -98,7 +98,7 @@ def require_working_heads(detector: Detector, texts: Sequence[Tokenized], monito
         return Features(mask, torch.zeros(*mask.shape, detector.model.encoder.source.width))
 
     records = [text.record for text in texts]
-    metrics = detector.measure(records, detector.judge(records, find(detector.model, detector.main, texts, blank)))
+    metrics = detector.measure(records, detector.decide(records, score(detector.model, detector.main, texts, blank)))
     for head, _, metric in (name.partition(".") for name in monitor):
         if metrics[head] and metric not in metrics[head]:
             raise InputError(f"monitor: '{head}.{metric}' is not a metric. {suggest(metric, metrics[head])}")

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from detectors.cache_dir import section
 from detectors.distributed import DistributedContext
-from detectors.inference.findings import scoring_tokens
+from detectors.inference.scoring import scoring_tokens
 from detectors.model import Model
 from detectors.progress import progress_bar
 from detectors.text.batching import scoring_batches

@@ -16,7 +16,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from detectors.cache_dir import default_cache_dir, room
 from detectors.encoder.memory import frozen_bytes
 from detectors.encoder.module import Encoder
-from detectors.inference.findings import scoring_tokens
+from detectors.inference.scoring import scoring_tokens
 from detectors.model import Model
 from detectors.training.config import RunConfig
 

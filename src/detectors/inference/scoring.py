@@ -20,7 +20,7 @@ _PASS_TOKENS = 96  # a CPU encodes about so many tokens in the time that a pass 
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DocumentOutput:
     id: str
     words: int
     zones: list[Span]
@@ -34,8 +34,8 @@ class Finding:
     stretches: Stretches | None = None
     marker: str = ""
     """The head that `candidates` and `likely` come from: the main one, or else the first that marks intervals."""
-    others: Sequence["Finding"] = ()
-    """The same finding with those of each further head that marks intervals."""
+    others: Sequence["DocumentOutput"] = ()
+    """The same output with those of each further head that marks intervals."""
 
 
 def scoring_tokens(model: Model) -> int:
@@ -48,15 +48,15 @@ def scoring_tokens(model: Model) -> int:
     return min(32768, device_memory(encoder.device) // 10 // token_bytes)
 
 
-def find(
+def score(
     model: Model,
     main: str,
     texts: Sequence[Tokenized],
     cached: Callable[[Sequence[Window]], Features] | None = None,
     advance: Callable[[int], object] | None = None,
     wording: Wording | None = None,
-) -> list[Finding]:
-    """One finding a text, in order. `advance` is told of each batch's tokens."""
+) -> list[DocumentOutput]:
+    """One output a text, in order. `advance` is told of each batch's tokens."""
     if model.training:  # visiting every module would be a tenth of a short text's time
         model.eval()
     by_text = [model.encoder.source.windower.cut(text) for text in texts]
@@ -90,7 +90,7 @@ def _with_little_padding(indices: list[int], lengths: Sequence[int]) -> Iterator
 
 def _join(
     text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str, wording: Wording | None
-) -> Finding:
+) -> DocumentOutput:
     evidence = np.array([reading[main].evidence for reading in readings], dtype=np.float64)
     if not np.isfinite(evidence).all():
         raise FloatingPointError(f"Head '{main}' gave no finite evidence for the text '{text.record.id}'.")
@@ -102,15 +102,15 @@ def _join(
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
     stretches = wording.read(text, zones, evidence) if wording else None
     markers = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
-    unmarked = Finding(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
+    unmarked = DocumentOutput(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
     if not markers:
         return unmarked
     leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)
     return replace(leading, others=others)
 
 
-def _marked(finding: Finding, head: str, readings: list[Reading]) -> Finding:
-    candidates = stitch(finding.zones, [reading.candidates or [] for reading in readings])
-    pairs = zip(finding.zones, readings, strict=True)
+def _marked(output: DocumentOutput, head: str, readings: list[Reading]) -> DocumentOutput:
+    candidates = stitch(output.zones, [reading.candidates or [] for reading in readings])
+    pairs = zip(output.zones, readings, strict=True)
     likely = [span for zone, reading in pairs for span in within(reading.likely, [zone])]
-    return replace(finding, marker=head, candidates=candidates, likely=likely)
+    return replace(output, marker=head, candidates=candidates, likely=likely)

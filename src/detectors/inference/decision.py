@@ -1,4 +1,4 @@
-"""From a finding and a calibration to a prediction whose parts agree."""
+"""From an output and a calibration to a prediction whose parts agree."""
 
 from itertools import compress
 
@@ -9,8 +9,8 @@ from scipy.ndimage import binary_propagation
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.state import margin, ngram_logits, run_logits, text_logit
-from detectors.inference.findings import Finding
 from detectors.inference.intervals import merged, passing
+from detectors.inference.scoring import DocumentOutput
 from detectors.predictions import Label, Marks, Prediction
 from detectors.records import Record, Span, within
 
@@ -21,51 +21,51 @@ _INSIDE_WORD = regex.compile(
 )  # no spaces in these
 
 
-def judge(record: Record, finding: Finding, calibration: Calibration, main: Head) -> Prediction:
-    logit = text_logit(calibration, finding.evidence, finding.stretches)
+def decide(record: Record, output: DocumentOutput, calibration: Calibration, main: Head) -> Prediction:
+    logit = text_logit(calibration, output.evidence, output.stretches)
     score = calibration.probability(logit)
-    heads = dict(finding.probabilities)
+    heads = dict(output.probabilities)
     if main.human_classes:
         heads[main.name] = _rescaled(heads[main.name], main, score)
     threshold = calibration.threshold_for(record.fields.get(calibration.group_column or ""))
     label: Label
-    intervals: list[list[Span]] = [[] for _ in (finding, *finding.others)]
-    if finding.words < calibration.config.min_words:
+    intervals: list[list[Span]] = [[] for _ in (output, *output.others)]
+    if output.words < calibration.config.min_words:
         label = "uncertain"
     elif logit <= threshold:
         label = "human"
-    elif finding.candidates is None and _is_partial(heads.get(main.name, {}), main):
+    elif output.candidates is None and _is_partial(heads.get(main.name, {}), main):
         label = "mixed"  # the class says that a part is machine-written, and no head says which
     else:
         intervals = [
             merged(_whole_words(record.text, *span) for span in _passages(one, calibration, threshold))
-            for one in (finding, *finding.others)
+            for one in (output, *output.others)
         ]
         covered = sum(len(record.text[start:end].strip()) for start, end in intervals[0])
         label = "ai" if covered >= _WHOLE * len(record.text.strip()) else "mixed"
-    pairs = zip(finding.others, intervals[1:], strict=True)
+    pairs = zip(output.others, intervals[1:], strict=True)
     others = {one.marker: Marks(spans, one.candidates or []) for one, spans in pairs}
-    return Prediction(finding.id, score, label, intervals[0], heads, finding.candidates or [], others)
+    return Prediction(output.id, score, label, intervals[0], heads, output.candidates or [], others)
 
 
-def _passages(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
+def _passages(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
     zones = merged(
-        [*_flagged_zones(finding, calibration, threshold), *_flagged_stretches(finding, calibration, threshold)]
+        [*_flagged_zones(output, calibration, threshold), *_flagged_stretches(output, calibration, threshold)]
     )
-    if not finding.candidates:
+    if not output.candidates:
         return zones
     starts, ends = np.array(zones).T
-    table = np.array(finding.candidates)
+    table = np.array(output.candidates)
     touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
-    near = [candidate for candidate, touches in zip(finding.candidates, touching, strict=True) if touches]
-    rule = calibration.rule_for(finding.marker)
+    near = [candidate for candidate, touches in zip(output.candidates, touching, strict=True) if touches]
+    rule = calibration.rule_for(output.marker)
     sure = passing(near, rule.threshold)
-    return merged([*sure, *(within(finding.likely, zones) if rule.marks_likely else ())]) or zones
+    return merged([*sure, *(within(output.likely, zones) if rule.marks_likely else ())]) or zones
 
 
-def _flagged_zones(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
-    logits = finding.evidence
+def _flagged_zones(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
+    logits = output.evidence
     if text_logit(calibration, logits) <= threshold:
         return []
     # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
@@ -75,16 +75,16 @@ def _flagged_zones(finding: Finding, calibration: Calibration, threshold: float)
     strong = (strength >= min(bar, strength.max())) & (logits >= min(calibration.even_odds, logits.max()))
     # A passage goes on through the neighbouring windows that would be flagged on their own.
     flagged = binary_propagation(strong, mask=strong | (logits > threshold))
-    return list(compress(finding.zones, flagged))
+    return list(compress(output.zones, flagged))
 
 
-def _flagged_stretches(finding: Finding, calibration: Calibration, threshold: float) -> list[Span]:
-    strong = ngram_logits(calibration, finding.stretches) > threshold
-    if finding.stretches is None or not strong.any():
+def _flagged_stretches(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
+    strong = ngram_logits(calibration, output.stretches) > threshold
+    if output.stretches is None or not strong.any():
         return []
     # Likewise through the neighbours whose n-grams would stand out on its own.
-    flagged = binary_propagation(strong, mask=margin(calibration, finding.stretches, tests=1) > 0)
-    return [(start, end) for start, end in finding.stretches.cores[flagged].tolist() if start < end]
+    flagged = binary_propagation(strong, mask=margin(calibration, output.stretches, tests=1) > 0)
+    return [(start, end) for start, end in output.stretches.cores[flagged].tolist() if start < end]
 
 
 def _whole_words(text: str, start: int, end: int) -> Span:
