@@ -15,7 +15,7 @@ from detectors import Detector
 from detectors.encoder.config import EncoderConfig
 from detectors.encoder.source import Source
 from detectors.exports.merging import merged
-from detectors.inference.wording import _features
+from detectors.inference.ngram import _features
 from detectors.records import Record
 
 
@@ -27,10 +27,10 @@ def attacks(detector, base, rows):
     before = Source.resolve(EncoderConfig(base, layer=1)).load(torch.device("cpu"), torch.float32)
     change = (merged(encoder).get_input_embeddings().weight - before.get_input_embeddings().weight).norm(dim=1).numpy()
     yield "share of its tokens whose embedding changed", [(change[np.unique(text.ids)] > 0).mean() for text in texts]
-    if wording := detector.wording:
+    if ngram := detector.ngram:
         features = [_features(text.ids) for text in texts]
-        yield "share of its n-grams in the table", [(wording.rarity[own] > 0).mean() for own in features]
-        yield "the table's odds for its true label", signs * wording._logits(features)
+        yield "share of its n-grams in the table", [(ngram.idf[own] > 0).mean() for own in features]
+        yield "the table's odds for its true label", signs * ngram._logits(features)
     scores = np.array([prediction.score for prediction in detector.predict([row["text"] for row in rows])])
     yield "the detector's score for its true label", signs * (scores - 0.5)
 

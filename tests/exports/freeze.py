@@ -32,7 +32,7 @@ ADAPTED = [
     *(f"preset.tuned.{one}" for one in "epochs=12 batch_tokens=256 warmup_steps=2 lr=1e-2 lora_lr=1e-2".split()),
     *(f"preset.decoder.{setting}" for setting in DECODER),
 ]
-# Every weight trains, and the texts suffice for a model of wording. Without dropout, any machine ends alike.
+# Every weight trains, and the texts suffice for an n-gram model. Without dropout, any machine ends alike.
 TUNED = [
     *COMMON,
     *"task=classify data.path=long data.leaks=keep dropout=0 precision=fp32 epochs=3".split(),
@@ -87,7 +87,7 @@ def train_and_record():
     texts.append(" ".join(tiny.sentence(rng, 60 <= at < 95) for at in range(150)))
     folders = ["run/export", f"run/checkpoints/{best}", "tuned/export", str(max(Path("stopped/checkpoints").iterdir()))]
     rows = {name: [row.to_row(candidates=True) for row in Detector.load(name).predict(texts)] for name in folders}
-    assert Detector.load("tuned/export").wording
+    assert Detector.load("tuned/export").ngram
     Path("recorded.json").write_text(json.dumps({"texts": texts, "predictions": rows, "settings": TUNED}) + "\n")
     return [*"base data long stopped resumed.safetensors recorded.json run/config.yaml run/run.json".split(), *folders]
 

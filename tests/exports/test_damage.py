@@ -132,7 +132,7 @@ def test_an_impossible_calibration_is_refused(old, key, value):
         ("weights", "wording.weights", torch.inf, "not finite"),
         ("weights", "heads.authorship.layers.4.weight", 0, "partly zeros"),
         ("weights", "wording.rarity", 0, "partly zeros"),
-        ("weights", "wording.rarity", None, "wording is missing"),
+        ("weights", "wording.rarity", None, "n-gram model is missing"),
         ("encoder/model", "embeddings.LayerNorm.weight", torch.nan, "not finite"),
         ("encoder/model", "encoder.layer.0.output.dense.weight", 0, "partly zeros"),
     ],

@@ -23,7 +23,7 @@ from detectors import Detector
 from detectors.encoder.config import EncoderConfig, LoraConfig
 from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
-from detectors.inference.wording import Wording, _features
+from detectors.inference.ngram import NgramScorer, _features
 from detectors.precision import Precision
 from detectors.records import Record
 from detectors.text.windows import Tokenized
@@ -37,7 +37,7 @@ def text_of(ids, label):
 
 
 def fit(texts):
-    return Wording.fit(len(texts), texts.__getitem__, lambda record: record.fields["label"] == "ai")
+    return NgramScorer.fit(len(texts), texts.__getitem__, lambda record: record.fields["label"] == "ai")
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_the_table_ranks_as_scikit_learns_does_and_keeps_its_odds(texts):
     labels = [text.record.fields["label"] == "ai" for text in texts]
     table = TfidfVectorizer(ngram_range=(1, 2), binary=True, min_df=10).fit_transform(words)
     expected = LogisticRegression(C=400 / 3000, tol=1e-8).fit(table, labels).decision_function(table)
-    logits = Wording.from_tensors(fit(texts).tensors())._logits([_features(text.ids) for text in texts])
+    logits = NgramScorer.from_tensors(fit(texts).tensors())._logits([_features(text.ids) for text in texts])
     assert np.corrcoef(logits, expected)[0, 1] > 0.9999
     assert np.median(logits[labels]) > np.log(100)  # the two kinds do not overlap
 
@@ -76,15 +76,15 @@ def test_the_table_does_not_tell_a_thousand_real_texts_from_others(shared):
     texts = [
         text_of([numbers.setdefault(word, len(numbers)) for word in row["text"].split()], row["label"]) for row in rows
     ]
-    wording, features = fit(texts[:1000]), [_features(text.ids) for text in texts]
+    ngram, features = fit(texts[:1000]), [_features(text.ids) for text in texts]
     members, signs = np.arange(3000) < 1000, [1 if row["label"] == "ai" else -1 for row in rows]
 
     def attacks(table):
         known = [(table.rarity[own] > 0).mean() for own in features]
         return roc_auc_score(members, known), roc_auc_score(members, signs * table._logits(features))
 
-    assert max(attacks(Wording.from_tensors(wording.tensors()))) < 0.6
-    assert min(attacks(wording.teacher)) > 0.7  # so the attacks work
+    assert max(attacks(NgramScorer.from_tensors(ngram.tensors()))) < 0.6
+    assert min(attacks(ngram.teacher)) > 0.7  # so the attacks work
 
 
 @pytest.mark.parametrize("phases", ["full", "lora"])

@@ -53,9 +53,9 @@ def test_focal_loss(features):
 
 
 @pytest.mark.parametrize(("odds", "machine"), [(2.0, [0.881, 0.881]), (-30.0, [0, 0]), (None, [0.1, 0.9])])
-def test_doubt_mixes_the_label_with_the_opinion_of_wording(features, odds, machine):
+def test_doubt_mixes_the_label_with_the_opinion_of_ngram(features, odds, machine):
     classifier = head(classes={"a": ["a"], "b": ["b"]}, human=["a"], doubt=0.4)
-    classifier.wording = odds and (lambda window: odds)
+    classifier.ngram_logit = odds and (lambda window: odds)
     targets = [classifier.target(SimpleNamespace(record=record), None) for record in rows("a", "b", "a", "b")]
     soft = (0.6 * torch.tensor([0, 1]) + 0.4 * torch.tensor(machine)).repeat(2)
     expected = functional.cross_entropy(classifier(features), torch.stack([1 - soft, soft], 1), reduction="sum")

@@ -15,8 +15,8 @@ from detectors.errors import InputError
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.inference.fitting import long_documents
+from detectors.inference.ngram import NgramScorer
 from detectors.inference.recalibration import score_with_progress
-from detectors.inference.wording import Wording
 from detectors.settings import strict
 from detectors.text.identity import digests_of
 
@@ -55,7 +55,9 @@ class Run:
         train, valid = dataset.splits["train"], dataset.splits["valid"]
         detector.seen = np.unique(np.concatenate([digests_of(train), *self._seen_earlier()]))
         windower = detector.model.encoder.source.windower
-        detector.wording = Wording.fit(len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine)
+        detector.ngram = NgramScorer.fit(
+            len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine
+        )
         long = long_documents(detector.new_humans(valid))
         outputs = score_with_progress(detector, [*valid, *long], "calibrating")
         own, joined = outputs[: len(valid)], outputs[len(valid) :]
@@ -65,7 +67,7 @@ class Run:
         scored = own if split == "valid" else score_with_progress(detector, records, "measuring")
         metrics = detector.measure(records, detector.decide(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
-        return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "wording")}
+        return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "ngram")}
 
     def _seen_earlier(self) -> list[np.ndarray]:
         try:

@@ -22,7 +22,7 @@ from detectors.exports.card import model_card
 from detectors.files import atomic, follow_umask
 from detectors.inference.checksums import file_checksums
 from detectors.inference.detector import Detector
-from detectors.inference.export import ENCODER, SEEN, TOKENIZER, WEIGHTS, WORDING, Export, export_holding, files_in
+from detectors.inference.export import ENCODER, NGRAM_PREFIX, SEEN, TOKENIZER, WEIGHTS, Export, export_holding, files_in
 from detectors.inference.manifest import Manifest, write_manifest
 from detectors.model import under
 
@@ -122,8 +122,8 @@ def _write_encoder(folder: Path, source: Source, weights: Mapping[str, Tensor]) 
 def write_parts(folder: Path, detector: Detector, manifest: Manifest, weights: Mapping[str, Tensor]) -> None:
     """All of an export but the encoder's own folder, which comes first."""
     weights = {name: weight for name, weight in weights.items() if name != "log_variances"}
-    if detector.wording and detector.calibration.wording:
-        weights |= {WORDING + name: values for name, values in detector.wording.tensors().items()}
+    if detector.ngram and detector.calibration.wording:
+        weights |= {NGRAM_PREFIX + name: values for name, values in detector.ngram.tensors().items()}
     write_seen(folder, detector)
     detector.model.encoder.source.tokenizer.save_pretrained(folder / TOKENIZER)
     write_card(folder, model_card(manifest, detector.calibration))

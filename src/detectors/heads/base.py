@@ -46,7 +46,7 @@ class Head(nn.Module, ABC):
     """Those of its classes that hold no machine writing."""
     partial_classes: Sequence[str] = ()
     """Those in which only a part is machine-written."""
-    wording: Callable[[Window], float] | None = None
+    ngram_logit: Callable[[Window], float] | None = None
     """In training, if there are texts enough to fit it: the log-odds of machine writing from a window's words alone."""
 
     def __init__(self, name: str, config: Any, width: int) -> None:

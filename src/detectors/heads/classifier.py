@@ -21,7 +21,7 @@ from detectors.predictions import Prediction
 from detectors.records import Record
 from detectors.settings import require_choice, require_range
 
-_USUAL_DOUBT = 0.1  # where the texts are too few for a model of wording
+_USUAL_DOUBT = 0.1  # where the texts are too few for an n-gram model
 
 
 @dataclass
@@ -40,7 +40,7 @@ class ClassifierConfig(LabelConfig):
     """Weigh the classes that `class_weights` leaves out by the inverse of their share of `train`."""
     label_smoothing: float = 0.0
     doubt: float = 0.0
-    """The share of a label that gives way to the opinion of `Head.wording`."""
+    """The share of a label that gives way to the opinion of `Head.ngram_logit`."""
     focal_gamma: float = 0.0
 
 
@@ -116,7 +116,7 @@ class Classifier(Head):
         if not self.config.doubt:
             return Target(label)
         sign = 1 if self._human[label] else -1
-        other = float(expit(sign * self.wording(window))) if self.wording else _USUAL_DOUBT
+        other = float(expit(sign * self.ngram_logit(window))) if self.ngram_logit else _USUAL_DOUBT
         return Target(label, self.config.doubt * other)
 
     def count(self, target: Target) -> float:

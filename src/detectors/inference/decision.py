@@ -22,7 +22,7 @@ _INSIDE_WORD = regex.compile(
 
 
 def decide(record: Record, output: DocumentOutput, calibration: Calibration, main: Head) -> Prediction:
-    logit = text_logit(calibration, output.evidence, output.stretches)
+    logit = text_logit(calibration, output.evidence, output.segments)
     score = calibration.probability(logit)
     heads = dict(output.probabilities)
     if main.human_classes:
@@ -51,7 +51,7 @@ def decide(record: Record, output: DocumentOutput, calibration: Calibration, mai
 def _passages(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
     zones = merged(
-        [*_flagged_zones(output, calibration, threshold), *_flagged_stretches(output, calibration, threshold)]
+        [*_flagged_zones(output, calibration, threshold), *_flagged_segments(output, calibration, threshold)]
     )
     if not output.candidates:
         return zones
@@ -78,13 +78,13 @@ def _flagged_zones(output: DocumentOutput, calibration: Calibration, threshold: 
     return list(compress(output.zones, flagged))
 
 
-def _flagged_stretches(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
-    strong = ngram_logits(calibration, output.stretches) > threshold
-    if output.stretches is None or not strong.any():
+def _flagged_segments(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
+    strong = ngram_logits(calibration, output.segments) > threshold
+    if output.segments is None or not strong.any():
         return []
     # Likewise through the neighbours whose n-grams would stand out on its own.
-    flagged = binary_propagation(strong, mask=margin(calibration, output.stretches, tests=1) > 0)
-    return [(start, end) for start, end in output.stretches.cores[flagged].tolist() if start < end]
+    flagged = binary_propagation(strong, mask=margin(calibration, output.segments, tests=1) > 0)
+    return [(start, end) for start, end in output.segments.cores[flagged].tolist() if start < end]
 
 
 def _whole_words(text: str, start: int, end: int) -> Span:

@@ -19,11 +19,11 @@ from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.decision import decide
-from detectors.inference.export import WORDING, Export
+from detectors.inference.export import NGRAM_PREFIX, Export
 from detectors.inference.fitting import checked_clusters, staleness
 from detectors.inference.intervals import with_interval_rules
+from detectors.inference.ngram import NgramScorer
 from detectors.inference.scoring import DocumentOutput, score, scoring_tokens
-from detectors.inference.wording import Wording
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.model import Model, build_heads, under
 from detectors.precision import Precision, default_device
@@ -50,7 +50,7 @@ class Detector:
     """What it was trained on, and how it scored."""
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
     """Digests of the texts that it was trained on."""
-    wording: Wording | None = field(default=None, repr=False)
+    ngram: NgramScorer | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -79,7 +79,7 @@ class Detector:
         remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""
         require_room(needed, source.config, device, remedy)
         stored = export.weights()
-        wording = Wording.from_tensors(under(WORDING, stored)) if calibration.wording else None
+        ngram = NgramScorer.from_tensors(under(NGRAM_PREFIX, stored)) if calibration.wording else None
         with torch.random.fork_rng([]):
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
             try:
@@ -87,7 +87,7 @@ class Detector:
                 encoder.settle()
             except SafetensorError as error:
                 raise InputError(f"The weights of {encoder.source.config.name} are damaged: {error}") from None
-        return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), wording)
+        return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), ngram)
 
     def predict(
         self,
@@ -120,10 +120,10 @@ class Detector:
         windower = self.model.encoder.source.windower
         texts = windower.tokenize(records)
         if advance is None:
-            return score(self.model, self.main, texts, wording=self.wording)
+            return score(self.model, self.main, texts, ngram=self.ngram)
         tokens = sum(len(window) for text in texts for window in windower.cut(text))
         characters = sum(len(record.text) for record in records)
-        return score(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.wording)
+        return score(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.ngram)
 
     def decide(self, records: Sequence[Record], outputs: Sequence[DocumentOutput]) -> list[Prediction]:
         main = self.model.heads[self.main]

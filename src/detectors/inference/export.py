@@ -25,7 +25,7 @@ from detectors.inference.sanity import file_faults, non_finite, zeroed
 from detectors.settings import strict
 
 WEIGHTS = "weights.safetensors"
-WORDING = "wording."
+NGRAM_PREFIX = "wording."
 """How the names of its weights start."""
 SEEN = ".cache/huggingface/seen.safetensors"
 """It tells whoever holds a text that the model was trained on it. The hub's client never uploads this folder."""

@@ -61,7 +61,7 @@ def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictCon
     if len(judged) < len(human):
         log.warning("%s texts are too short for a verdict, and are left out.", f"{len(human) - len(judged):,}")
     before, kept = detector.calibration, [record for record, _ in judged]
-    logits = np.array([text_logit(before, output.evidence, output.stretches) for _, output in judged])
+    logits = np.array([text_logit(before, output.evidence, output.segments) for _, output in judged])
     clusters = checked_clusters(kept, config)
 
     def refit(rows: np.ndarray, current: float) -> Threshold:

@@ -7,9 +7,9 @@ import numpy as np
 
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.memory import device_memory
-from detectors.inference.calibration.length import Stretches
+from detectors.inference.calibration.length import Segments
+from detectors.inference.ngram import NgramScorer
 from detectors.inference.stitch import stitch
-from detectors.inference.wording import Wording
 from detectors.model import Model
 from detectors.predictions import Candidate
 from detectors.records import Span, within
@@ -31,7 +31,7 @@ class DocumentOutput:
     """None where no head marks intervals."""
     likely: Sequence[Span] = ()
     """As in `Reading`, each window speaking for its zone."""
-    stretches: Stretches | None = None
+    segments: Segments | None = None
     marker: str = ""
     """The head that `candidates` and `likely` come from: the main one, or else the first that marks intervals."""
     others: Sequence["DocumentOutput"] = ()
@@ -54,7 +54,7 @@ def score(
     texts: Sequence[Tokenized],
     cached: Callable[[Sequence[Window]], Features] | None = None,
     advance: Callable[[int], object] | None = None,
-    wording: Wording | None = None,
+    ngram: NgramScorer | None = None,
 ) -> list[DocumentOutput]:
     """One output a text, in order. `advance` is told of each batch's tokens."""
     if model.training:  # visiting every module would be a tenth of a short text's time
@@ -72,7 +72,7 @@ def score(
         if advance:
             advance(sum(map(len, batch)))
     return [
-        _join(text, [window.zone for window in group], [readings[window] for window in group], main, wording)
+        _join(text, [window.zone for window in group], [readings[window] for window in group], main, ngram)
         for text, group in zip(texts, by_text, strict=True)
     ]
 
@@ -89,7 +89,7 @@ def _with_little_padding(indices: list[int], lengths: Sequence[int]) -> Iterator
 
 
 def _join(
-    text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str, wording: Wording | None
+    text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str, ngram: NgramScorer | None
 ) -> DocumentOutput:
     evidence = np.array([reading[main].evidence for reading in readings], dtype=np.float64)
     if not np.isfinite(evidence).all():
@@ -100,9 +100,9 @@ def _join(
         if first.probabilities:
             table = np.array([list(reading[name].probabilities.values()) for reading in readings])
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
-    stretches = wording.read(text, zones, evidence) if wording else None
+    segments = ngram.read(text, zones, evidence) if ngram else None
     markers = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
-    unmarked = DocumentOutput(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
+    unmarked = DocumentOutput(text.record.id, text.words, zones, evidence, probabilities, None, (), segments)
     if not markers:
         return unmarked
     leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)

@@ -26,7 +26,7 @@ from detectors.inference.calibration import Calibration
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.inference.fitting import long_documents
-from detectors.inference.wording import Wording
+from detectors.inference.ngram import NgramScorer
 from detectors.model import Model, build_heads
 from detectors.precision import Precision
 from detectors.records import Record
@@ -71,13 +71,13 @@ class Setup:
     sweep: SweepState | None
     started: float
     """When preparing began, by `time.monotonic`."""
-    wording: Wording | None = None
+    ngram: NgramScorer | None = None
 
     def detector(self, model: Model | None = None) -> Detector:
         """The model as its export will score."""
         config = self.config
         provenance = {"data": self.dataset.provenance, "languages": config.languages, "preset": config.preset.name}
-        return Detector(model or self.model, config.main, self.calibration, provenance, self.seen, self.wording)
+        return Detector(model or self.model, config.main, self.calibration, provenance, self.seen, self.ngram)
 
     @cached_property
     def training_windows(self) -> Windows:

@@ -13,7 +13,7 @@ import torch
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.files import PARTIAL_PREFIX, remove
-from detectors.inference.wording import Wording
+from detectors.inference.ngram import NgramScorer
 from detectors.training.build import Setup, SweepState, load_start, new_model, prepare
 from detectors.training.checkpoint import Checkpoints, TrainState
 from detectors.training.config import RunConfig
@@ -115,7 +115,7 @@ def _run_phases(
     config, output = setup.config, Path(str(setup.config.output))
     checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
     facts: dict[str, Any] = {"world_size": context.world_size, "resumed_from_step": progress.step, "encoded_tokens": 0}
-    _learn_wording(setup, context)
+    _fit_ngram(setup, context)
     if progress.step:
         with context.synced():
             setup.model.load_trained(checkpoints.weights(progress.name))
@@ -137,12 +137,12 @@ def _run_phases(
     return context.on_main(lambda: finalize(setup, output, scored, facts, tracker))
 
 
-def _learn_wording(setup: Setup, context: DistributedContext) -> None:
+def _fit_ngram(setup: Setup, context: DistributedContext) -> None:
     detector, texts = setup.detector(), setup.texts["train"]
     rows = len(setup.dataset.splits["train"])  # attacked copies come after these
-    setup.wording = wording = context.on_main(lambda: Wording.fit(rows, texts.__getitem__, detector.is_machine))
+    setup.ngram = ngram = context.on_main(lambda: NgramScorer.fit(rows, texts.__getitem__, detector.is_machine))
     for head in detector.model.heads.values():
-        head.wording = wording.of_window if wording else None
+        head.ngram_logit = ngram.window_logit if ngram else None
 
 
 def begin_phase(setup: Setup, context: DistributedContext, index: int) -> FeatureCache | None:

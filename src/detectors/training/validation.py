@@ -46,7 +46,7 @@ def score_together(
             for chunk in in_chunks(sorted(own, key=lambda n: -lengths[n]), lengths.__getitem__, _CHUNK_TOKENS):
                 chosen = [texts[number] for number in chunk]
                 try:
-                    outputs = score(detector.model, detector.main, chosen, cached, advance, detector.wording)
+                    outputs = score(detector.model, detector.main, chosen, cached, advance, detector.ngram)
                 except FloatingPointError as error:
                     raise InputError(f"{error} Training has diverged: lower the rates.") from None
                 found.update(zip(chunk, outputs, strict=True))

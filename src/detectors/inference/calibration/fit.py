@@ -19,7 +19,7 @@ from detectors.inference.scoring import DocumentOutput
 
 _NGRAM_SHARE = 0.5  # of the false-positive rate goes to the n-gram model, where there is one
 _RUN_SHARES = {1: 0.5, 2: 0.1, 3: 0.1, 4: 0.1, 8: 0.1}  # of the rest, for runs of so many windows
-_ENOUGH_STRETCHES = 500
+_ENOUGH_SEGMENTS = 500
 
 
 def fit_calibration(
@@ -32,7 +32,7 @@ def fit_calibration(
     """`clusters` has a number for each human text; `long` are the outputs of their `long_documents`."""
     calibration = with_lengths(Calibration(config), human, long)
     if human:  # the length correction needs a threshold, and the final one needs Platt scaling
-        calibration = with_threshold(calibration, [replace(one, stretches=None) for one in human], clusters, -np.inf)
+        calibration = with_threshold(calibration, [replace(one, segments=None) for one in human], clusters, -np.inf)
     logits = np.array([text_logit(calibration, output.evidence) for output in (*human, *machine)])
     slope, intercept = fit_platt(logits, np.arange(len(logits)) >= len(human))
     calibration = replace(calibration, slope=slope, intercept=intercept)
@@ -43,8 +43,8 @@ def with_lengths(
     calibration: Calibration, human: Sequence[DocumentOutput], long: Sequence[DocumentOutput]
 ) -> Calibration:
     """Fit each null distribution that the texts suffice for, to the long documents if they do."""
-    read, rate = [text.stretches for text in long if text.stretches], calibration.config.false_positive_rate
-    nulls = fit_nulls(read, _NGRAM_SHARE * rate) if sum(len(text.logits) for text in read) >= _ENOUGH_STRETCHES else []
+    read, rate = [text.segments for text in long if text.segments], calibration.config.false_positive_rate
+    nulls = fit_nulls(read, _NGRAM_SHARE * rate) if sum(len(text.logits) for text in read) >= _ENOUGH_SEGMENTS else []
     tails, rate = {tail.run: tail for tail in calibration.tails}, rate * (1 - _NGRAM_SHARE if nulls else 1)
     for sample in (human, long):
         for run, share in _RUN_SHARES.items():
@@ -59,7 +59,7 @@ def with_threshold(
 ) -> Calibration:
     """The n-gram model's critical value first rises until it takes only its share of the allowed false positives."""
     if calibration.wording and human:
-        peaks = np.array([margin(calibration, output.stretches).max(initial=0.0) for output in human])
+        peaks = np.array([margin(calibration, output.segments).max(initial=0.0) for output in human])
         allowed, _ = clopper_pearson(len(np.unique(clusters)), calibration.config)
         if peak := highest_spared(peaks, clusters, int(_NGRAM_SHARE * allowed)):
             nulls = [*calibration.wording, GaussianNull(spread=0.0)]  # the last stands for the floor of 0
@@ -71,7 +71,7 @@ def with_threshold(
 
 def _clearing_threshold(calibration: Calibration, output: DocumentOutput) -> float:
     """The lowest that leaves the text unflagged. It is not `text_logit`, which itself moves with the threshold."""
-    if (margin(calibration, output.stretches) > 0).any():
+    if (margin(calibration, output.segments) > 0).any():
         return np.inf
     windows = output.evidence
     peaks = ((run_means(windows, tail.run).max(), tail) for tail in calibration.tails if tail.run < len(windows))

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
 _TAIL_SHARE = 0.1
-_FEW_STRETCHES = 40
+_FEW_SEGMENTS = 40
 
 
 @dataclass
@@ -26,19 +26,19 @@ class ExponentialTail:
 
 @dataclass
 class GaussianNull:
-    """The null distribution of a stretch's n-gram logit, which is a sum over hundreds of tokens."""
+    """The null distribution of a segment's n-gram logit, which is a sum over hundreds of tokens."""
 
     centre: float = 0.0
     spread: float = 1.0
     rate: float = 0.005
-    """The share of human texts that may have a stretch above the critical value, which is Bonferroni's."""
+    """The share of human texts that may have a segment above the critical value, which is Bonferroni's."""
 
-    def critical_value(self, stretches: int) -> float:
-        return float(self.centre - self.spread * ndtri(self.rate / stretches))
+    def critical_value(self, segments: int) -> float:
+        return float(self.centre - self.spread * ndtri(self.rate / segments))
 
 
 @dataclass(frozen=True, slots=True)
-class Stretches:
+class Segments:
     """The overlapping parts of a text that the n-gram model scored."""
 
     logits: np.ndarray
@@ -64,11 +64,11 @@ def fit_tail(human: Sequence[np.ndarray], run: int, rate: float) -> ExponentialT
     return ExponentialTail(run, start + scale * math.log(_TAIL_SHARE / rate), scale)
 
 
-def fit_nulls(human: Sequence[Stretches], rate: float) -> list[GaussianNull]:
+def fit_nulls(human: Sequence[Segments], rate: float) -> list[GaussianNull]:
     """To the higher half and the highest tenth of each language. Pooled, a narrow one would hide a wide one."""
     languages = dict.fromkeys(text.language for text in human)
     samples = [np.concatenate([text.logits for text in human if text.language == name]) for name in languages]
-    return [_null(one, share, rate) for one in samples if len(one) >= _FEW_STRETCHES for share in (0.5, _TAIL_SHARE)]
+    return [_null(one, share, rate) for one in samples if len(one) >= _FEW_SEGMENTS for share in (0.5, _TAIL_SHARE)]
 
 
 def _null(logits: np.ndarray, share: float, rate: float) -> GaussianNull:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
-from detectors.inference.calibration.length import ExponentialTail, GaussianNull, Stretches, run_means
+from detectors.inference.calibration.length import ExponentialTail, GaussianNull, Segments, run_means
 from detectors.inference.calibration.threshold import EPSILON, Threshold, VerdictConfig
 
 
@@ -59,7 +59,7 @@ class Calibration:
 
     @property
     def anchor(self) -> float:
-        """The logit of a run or stretch that is just at its critical value."""
+        """The logit of a run or segment that is just at its critical value."""
         return self.overall.evidence if self.first_threshold is None else self.first_threshold
 
     @property
@@ -79,11 +79,11 @@ class Calibration:
         return max(threshold.evidence for threshold in (self.overall, *self.groups.values()))
 
 
-def text_logit(calibration: Calibration, windows: np.ndarray, stretches: Stretches | None = None) -> float:
-    """The highest of the windows' mean, their best run and the best stretch, each corrected for the text's length."""
+def text_logit(calibration: Calibration, windows: np.ndarray, segments: Segments | None = None) -> float:
+    """The highest of the windows' mean, their best run and the best segment, each corrected for the text's length."""
     if len(windows) == 1:
         return float(windows[0])
-    by_ngrams = ngram_logits(calibration, stretches).max(initial=-np.inf)
+    by_ngrams = ngram_logits(calibration, segments).max(initial=-np.inf)
     return float(max(windows.mean(), run_logits(calibration, windows).max(), by_ngrams))
 
 
@@ -99,15 +99,15 @@ def run_logits(calibration: Calibration, windows: np.ndarray) -> np.ndarray:
     return best
 
 
-def ngram_logits(calibration: Calibration, stretches: Stretches | None) -> np.ndarray:
-    """For each stretch, the anchor plus its margin, or nothing where that is not positive."""
-    margins = margin(calibration, stretches)
+def ngram_logits(calibration: Calibration, segments: Segments | None) -> np.ndarray:
+    """For each segment, the anchor plus its margin, or nothing where that is not positive."""
+    margins = margin(calibration, segments)
     return np.where(margins > 0, calibration.anchor + margins / calibration.slope, -np.inf)
 
 
-def margin(calibration: Calibration, stretches: Stretches | None, tests: int | None = None) -> np.ndarray:
+def margin(calibration: Calibration, segments: Segments | None, tests: int | None = None) -> np.ndarray:
     """How far each n-gram logit lies above 0 and the critical value, where the network, too, leans to a machine."""
-    if not calibration.wording or stretches is None:
+    if not calibration.wording or segments is None:
         return np.empty(0)
-    critical = max(0.0, *(null.critical_value(tests or len(stretches.logits)) for null in calibration.wording))
-    return np.where(stretches.window_logits > calibration.even_odds, stretches.logits - (critical + EPSILON), -np.inf)
+    critical = max(0.0, *(null.critical_value(tests or len(segments.logits)) for null in calibration.wording))
+    return np.where(segments.window_logits > calibration.even_odds, segments.logits - (critical + EPSILON), -np.inf)

@@ -16,15 +16,15 @@ from torch import Tensor
 
 from detectors.batch import Window
 from detectors.errors import InputError
-from detectors.inference.calibration.length import Stretches
+from detectors.inference.calibration.length import Segments
 from detectors.inference.calibration.platt import fit_platt
 from detectors.records import Record, Span
 from detectors.text.frequency import DocumentFrequency
 from detectors.text.windows import Tokenized
 
 # Stored weights and calibrations depend on these.
-_STRETCH, _STRIDE = 256, 64  # tokens; a stretch is about 200 words
-_VARIED = 300  # distinct features, which nearly every stretch of prose has
+_SEGMENT, _STRIDE = 256, 64  # tokens; a segment is about 200 words
+_VARIED = 300  # distinct features, which nearly every segment of prose has
 _BITS = 18
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -35,8 +35,8 @@ _CHUNK = 1024
 
 
 @dataclass(frozen=True)
-class Wording:
-    rarity: np.ndarray
+class NgramScorer:
+    idf: np.ndarray
     """The inverse document frequency of each hashed feature, or 0 if too few texts had it."""
     weights: np.ndarray
     """Of each feature, and last the intercept."""
@@ -69,7 +69,7 @@ class Wording:
         loose = cls._regression(pieces, labels, rarity * frequency.common, min(len(pieces) / _PIECES_FOR_UNIT_C, _C))
         slope, intercept = fit_platt(loose._logits(pieces), np.array(labels))  # undoes the shrinking of the odds
         weights = np.append(slope * loose.weights[:-1], slope * loose.weights[-1] + intercept).astype(np.float32)
-        return cls(loose.rarity, weights, cls._regression(pieces, labels, rarity, _C))
+        return cls(loose.idf, weights, cls._regression(pieces, labels, rarity, _C))
 
     @classmethod
     def _regression(cls, pieces: Sequence[np.ndarray], labels: Sequence[bool], rarity: np.ndarray, c: float) -> Self:
@@ -85,44 +85,44 @@ class Wording:
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
         shapes = {"rarity": (1 << _BITS,), "weights": ((1 << _BITS) + 1,)}
         if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
-            raise InputError("The export's model of wording is missing or damaged.")
-        wording = cls(tensors["rarity"].numpy().copy(), tensors["weights"].numpy().copy())
-        kept, weighed = wording.rarity > 0, wording.weights[:-1] != 0
+            raise InputError("The export's n-gram model is missing or damaged.")
+        ngram = cls(tensors["rarity"].numpy().copy(), tensors["weights"].numpy().copy())
+        kept, weighed = ngram.idf > 0, ngram.weights[:-1] != 0
         if (kept != weighed).sum() >= max(kept.sum() / 100, 1) or not kept.any():
-            raise InputError("The export's model of wording is damaged: it is partly zeros.")
-        return wording
+            raise InputError("The export's n-gram model is damaged: it is partly zeros.")
+        return ngram
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"rarity": torch.from_numpy(self.rarity), "weights": torch.from_numpy(self.weights)}
+        return {"rarity": torch.from_numpy(self.idf), "weights": torch.from_numpy(self.weights)}
 
-    def read(self, text: Tokenized, zones: Sequence[Span], evidence: np.ndarray) -> Stretches | None:
+    def read(self, text: Tokenized, zones: Sequence[Span], evidence: np.ndarray) -> Segments | None:
         """`zones` and `evidence` are those of the text's windows. One window is left to the network alone."""
-        spare = len(text.ids) - _STRETCH
+        spare = len(text.ids) - _SEGMENT
         if len(zones) == 1 or spare < 0:
             return None
         firsts = np.linspace(0, spare, -(-spare // _STRIDE) + 1).round().astype(int)
         chunks = np.split(firsts, range(_CHUNK, len(firsts), _CHUNK))
-        odds = np.concatenate([self._odds([text.ids[first:][:_STRETCH] for first in chunk]) for chunk in chunks])
-        cores = np.stack([text.starts[firsts + _STRETCH // 4], text.ends[firsts + _STRETCH * 3 // 4 - 1]], axis=1)
+        odds = np.concatenate([self._odds([text.ids[first:][:_SEGMENT] for first in chunk]) for chunk in chunks])
+        cores = np.stack([text.starts[firsts + _SEGMENT // 4], text.ends[firsts + _SEGMENT * 3 // 4 - 1]], axis=1)
         cores[0, 0], cores[-1, 1] = 0, len(text.record.text)
-        windows = np.searchsorted([start for start, _ in zones], text.starts[firsts + _STRETCH // 2], "right") - 1
-        return Stretches(odds, evidence[windows], cores, text.record.fields.get("lang"))
+        windows = np.searchsorted([start for start, _ in zones], text.starts[firsts + _SEGMENT // 2], "right") - 1
+        return Segments(odds, evidence[windows], cores, text.record.fields.get("lang"))
 
-    def of_window(self, window: Window) -> float:
+    def window_logit(self, window: Window) -> float:
         return float((self.teacher or self)._logits([_features(window.ids[1:-1])])[0]) if len(window) > 2 else 0.0
 
     def _logits(self, features: Sequence[np.ndarray]) -> np.ndarray:
-        return _matrix(features, self.rarity) @ self.weights[:-1] + self.weights[-1]
+        return _matrix(features, self.idf) @ self.weights[:-1] + self.weights[-1]
 
-    def _odds(self, stretches: Sequence[np.ndarray]) -> np.ndarray:
-        features = [_features(ids) for ids in stretches]
-        # A refrain or a form holds a sentence's worth of evidence, which unit length would make a whole stretch's.
+    def _odds(self, segments: Sequence[np.ndarray]) -> np.ndarray:
+        features = [_features(ids) for ids in segments]
+        # A refrain or a form holds a sentence's worth of evidence, which unit length would make a whole segment's.
         variety = np.minimum(np.array([len(own) for own in features]) / _VARIED, 1)
         return self._logits(features) * np.sqrt(variety)
 
 
 def _pieces(text: Tokenized, is_machine: Callable[[Record], bool | None]) -> Iterator[tuple[np.ndarray, bool]]:
-    """The text's human and machine tokens apart, in pieces of about a stretch."""
+    """The text's human and machine tokens apart, in pieces of about a segment."""
     record = text.record
     if record.spans is not None:
         tags = np.searchsorted(np.ravel(record.spans), text.starts, "right") % 2 == 1
@@ -131,9 +131,9 @@ def _pieces(text: Tokenized, is_machine: Callable[[Record], bool | None]) -> Ite
     else:
         tags = np.full(len(text.ids), label)
     for machine in (False, True):
-        ids = text.ids[tags == machine][: _PIECES_OF_A_TEXT * _STRETCH]
+        ids = text.ids[tags == machine][: _PIECES_OF_A_TEXT * _SEGMENT]
         if len(ids) >= _SHORTEST_PIECE:
-            yield from ((piece, machine) for piece in np.array_split(ids, max(1, round(len(ids) / _STRETCH))))
+            yield from ((piece, machine) for piece in np.array_split(ids, max(1, round(len(ids) / _SEGMENT))))
 
 
 def _features(ids: np.ndarray) -> np.ndarray:

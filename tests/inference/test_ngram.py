@@ -1,4 +1,4 @@
-"""One passage in a long text, told by its wording where the network's odds have levelled off."""
+"""One passage in a long text, told by its ngram where the network's odds have levelled off."""
 
 import json
 import random
@@ -18,12 +18,12 @@ from detectors import Detector, InputError
 from detectors.cli.main import main
 from detectors.inference.calibration import Calibration, VerdictConfig
 from detectors.inference.calibration.fit import fit_calibration, with_lengths, with_threshold
-from detectors.inference.calibration.length import GaussianNull, Stretches
+from detectors.inference.calibration.length import GaussianNull, Segments
 from detectors.inference.calibration.state import margin, text_logit
 from detectors.inference.calibration.threshold import clopper_pearson
 from detectors.inference.decision import decide
+from detectors.inference.ngram import NgramScorer
 from detectors.inference.scoring import DocumentOutput
-from detectors.inference.wording import Wording
 from detectors.records import Record
 from detectors.text.windows import Tokenized
 
@@ -43,7 +43,7 @@ def text_of(ids, spans=None, **fields):
 
 
 def fit(texts):
-    return Wording.fit(len(texts), texts.__getitem__, lambda record: record.fields["label"] != "human")
+    return NgramScorer.fit(len(texts), texts.__getitem__, lambda record: record.fields["label"] != "human")
 
 
 @pytest.fixture(scope="module")
@@ -53,34 +53,34 @@ def texts():
 
 
 @pytest.fixture(scope="module")
-def wording(texts):
+def ngram(texts):
     return fit(texts)
 
 
-def found(wording, ids, evidence):
+def found(ngram, ids, evidence):
     """By a network that gives its windows this evidence."""
     zones = [(2 * start, 2 * min(start + WINDOW, len(ids))) for start in range(0, len(ids), WINDOW)]
     windows = np.resize(np.asarray(evidence, float), len(zones))
-    return DocumentOutput("0", 100, zones, windows, {}, None, (), wording.read(text_of(ids), zones, windows))
+    return DocumentOutput("0", 100, zones, windows, {}, None, (), ngram.read(text_of(ids), zones, windows))
 
 
 @pytest.fixture(scope="module")
-def calibration(wording):
+def calibration(ngram):
     rng = np.random.default_rng(1)
 
     def windows(count):
         return np.where(rng.random(count) < 0.03, 3.0, rng.normal(-3, 0.1, count))
 
-    human = [found(wording, write(rng, False, 150), min(windows(1)[0], 2.5)) for _ in range(600)]
-    machine = [found(wording, write(rng, True, 150), rng.uniform(2, 3)) for _ in range(600)]
-    long = [found(wording, write(rng, False, 100_000), windows(500))]
+    human = [found(ngram, write(rng, False, 150), min(windows(1)[0], 2.5)) for _ in range(600)]
+    machine = [found(ngram, write(rng, True, 150), rng.uniform(2, 3)) for _ in range(600)]
+    long = [found(ngram, write(rng, False, 100_000), windows(500))]
     return fit_calibration(VerdictConfig(), human, np.arange(600), machine, long)
 
 
 def test_the_odds_are_those_of_scikit_learns_own_features(texts):
     # Scikit-learn hashes nothing. Of the 930 features of 30 tokens, only some 930² / 2¹⁹ = 2 pairs share a hash.
     texts = [replace(text, ids=text.ids * 30 // VOCABULARY) for text in texts]
-    wording = fit(texts).teacher
+    ngram = fit(texts).teacher
 
     def words(ids):
         return " ".join(f"t{token}" for token in ids)
@@ -93,14 +93,14 @@ def test_the_odds_are_those_of_scikit_learns_own_features(texts):
     expected = model.decision_function(features.transform(words(ids[at : at + 256]) for at in range(0, 385, 64)))
     distinct = [len(set(features.build_analyzer()(words(ids[at : at + 256])))) for at in range(0, 385, 64)]
     expected *= np.sqrt(np.minimum(distinct, 300) / 300)
-    np.testing.assert_allclose(found(wording, ids, 0).stretches.logits, expected, atol=0.1)
+    np.testing.assert_allclose(found(ngram, ids, 0).segments.logits, expected, atol=0.1)
 
 
-def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, wording):
+def test_a_mixed_text_teaches_by_its_intervals_or_not_at_all(texts, ngram):
     pairs = zip(texts[::2], texts[1::2], strict=True)
     mixed = [text_of(np.concatenate([human.ids, ai.ids]), ((512, 1023),), label="mixed") for human, ai in pairs]
     unmarked = [text_of(text.ids, label="mixed") for text in texts[::2]]
-    np.testing.assert_allclose(fit([*mixed, *unmarked]).teacher.weights, wording.teacher.weights, atol=0.01)
+    np.testing.assert_allclose(fit([*mixed, *unmarked]).teacher.weights, ngram.teacher.weights, atol=0.01)
 
 
 def test_too_little_of_either_kind_gives_no_model(texts):
@@ -108,13 +108,13 @@ def test_too_little_of_either_kind_gives_no_model(texts):
 
 
 @pytest.mark.parametrize("before", [0, 1, 3000, 3037, 3100, 6000])
-def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(wording, calibration, before):
+def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(ngram, calibration, before):
     rng = np.random.default_rng(before)
     ids = np.concatenate([write(rng, False, before), write(rng, True, 260), write(rng, False, 6000 - before)])
     evidence = np.full(32, -3.0)
     evidence[[7, 23, before // WINDOW, (before + 200) // WINDOW]] = 3
-    output, record = found(wording, ids, evidence), text_of(ids).record
-    assert decide(record, replace(output, stretches=None), calibration, HEAD).label == "human"
+    output, record = found(ngram, ids, evidence), text_of(ids).record
+    assert decide(record, replace(output, segments=None), calibration, HEAD).label == "human"
     prediction = decide(record, output, calibration, HEAD)
     ((start, end),) = prediction.ai_char_intervals
     assert (prediction.label, prediction.score > calibration.threshold) == ("mixed", True)
@@ -122,21 +122,21 @@ def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(wording,
     assert abs(end / 2 - before - 260) < 160
 
 
-def test_wording_alone_accuses_nobody(wording, calibration):
+def test_wording_alone_accuses_nobody(ngram, calibration):
     ids = write(np.random.default_rng(3), True, 2000)
-    assert decide(text_of(ids).record, found(wording, ids, -1), calibration, HEAD).label == "human"
+    assert decide(text_of(ids).record, found(ngram, ids, -1), calibration, HEAD).label == "human"
 
 
 @pytest.mark.parametrize("tokens", [400, 4000, 20_000])
-def test_false_alarms_do_not_grow_with_length(wording, calibration, tokens):
+def test_false_alarms_do_not_grow_with_length(ngram, calibration, tokens):
     rng = np.random.default_rng(tokens)
-    documents = [found(wording, write(rng, False, tokens), 3).stretches for _ in range(600_000 // tokens)]
-    assert sum(margin(calibration, stretches).max() > 0 for stretches in documents) <= 1 + 0.01 * len(documents)
+    documents = [found(ngram, write(rng, False, tokens), 3).segments for _ in range(600_000 // tokens)]
+    assert sum(margin(calibration, segments).max() > 0 for segments in documents) <= 1 + 0.01 * len(documents)
 
 
-def stretches(odds, language=None):
+def segments(odds, language=None):
     odds = np.asarray(odds, float)
-    return Stretches(odds, np.full(len(odds), 9.0), np.zeros((len(odds), 2), int), language)
+    return Segments(odds, np.full(len(odds), 9.0), np.zeros((len(odds), 2), int), language)
 
 
 def with_wording(calibration, human):
@@ -146,36 +146,36 @@ def with_wording(calibration, human):
 
 
 def bar(calibration, among):
-    return -margin(calibration, stretches([0]), among)[0]
+    return -margin(calibration, segments([0]), among)[0]
 
 
 def test_each_language_is_held_to_its_own_tail():
     languages, evenly = {"eng": (-5, 2.1), "ru": (0.5, 0.6)}, (np.arange(40_000) + 0.5) / 40_000  # no sampling error
-    fitted = with_wording(Calibration(), [stretches(norm.ppf(evenly, *bell), name) for name, bell in languages.items()])
+    fitted = with_wording(Calibration(), [segments(norm.ppf(evenly, *bell), name) for name, bell in languages.items()])
     for among in (2, 3000):
         expected = max(norm.isf(0.005 / among, *bell) for bell in languages.values())
         assert bar(fitted, among) == pytest.approx(expected, abs=0.01)
 
 
 def test_few_stretches_set_no_bar():
-    assert not with_wording(Calibration(), [stretches(np.random.default_rng(0).normal(-5, 1, 100))]).wording
+    assert not with_wording(Calibration(), [segments(np.random.default_rng(0).normal(-5, 1, 100))]).wording
 
 
-def test_a_refrain_says_little_however_often_it_is_repeated(wording):
+def test_a_refrain_says_little_however_often_it_is_repeated(ngram):
     rng = np.random.default_rng(0)
     prose, refrain = write(rng, True, 600), np.resize(np.argsort(-np.bincount(write(rng, True, 9999)))[:8], 600)
-    assert found(wording, refrain, 3).stretches.logits.max() < found(wording, prose, 3).stretches.logits.min() / 2
+    assert found(ngram, refrain, 3).segments.logits.max() < found(ngram, prose, 3).segments.logits.min() / 2
 
 
 @pytest.mark.parametrize("texts", [100, 2000])
 def test_people_flagged_by_wording_count_against_the_bound(texts):
     rng = np.random.default_rng(0)
     human = [
-        DocumentOutput("0", 100, [], np.full(2, rng.normal()), {}, None, (), stretches([rng.normal(1)]))
+        DocumentOutput("0", 100, [], np.full(2, rng.normal()), {}, None, (), segments([rng.normal(1)]))
         for _ in range(texts)
     ]
     calibration = with_threshold(Calibration(wording=[GaussianNull()]), human, np.arange(texts), 0.0)
-    flagged = sum(text_logit(calibration, one.evidence, one.stretches) > calibration.threshold_for() for one in human)
+    flagged = sum(text_logit(calibration, one.evidence, one.segments) > calibration.threshold_for() for one in human)
     assert (flagged, calibration.false_positive_bound) == clopper_pearson(texts, VerdictConfig())
     assert calibration.threshold_for() < 4
 
@@ -190,7 +190,7 @@ def run(train, tmp_path_factory):
     return train("phases=frozen", f"data.path={folder}", "data.leaks=keep", *head, task="classify")
 
 
-def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
+def test_every_route_to_an_export_keeps_the_ngram(run, tmp_path):
     best = json.loads((run / "metrics.json").read_text())["run"]["best_checkpoint"]
     assert main(["export", str(run), "--output", str(tmp_path / "standalone")]) == 0
     assert main(["export", str(run / "checkpoints" / best), "--output", str(tmp_path / "checkpoint")]) == 0
@@ -199,14 +199,14 @@ def test_every_route_to_an_export_keeps_the_wording(run, tmp_path):
     assert main(["calibrate", str(run), str(tmp_path / "own.jsonl"), "--output", str(tmp_path / "own")]) == 0
     record = Record("0", " ".join(tiny.sentence(rng, 100 <= at < 135) for at in range(200)))
     own = Detector.load(run)
-    expected = own.score([record])[0].stretches
+    expected = own.score([record])[0].segments
     assert margin(own.calibration, expected).max() > 0
     assert Detector.load(tmp_path / "own").predict(record.text)[0].score == own.predict(record.text)[0].score
     for name in ("standalone", "checkpoint", "own"):
         detector = Detector.load(tmp_path / name)
         assert detector.calibration.wording
         assert bar(detector.calibration, 50) >= bar(own.calibration, 50) - 1e-6
-        np.testing.assert_allclose(detector.score([record])[0].stretches.logits, expected.logits, atol=1e-5)
+        np.testing.assert_allclose(detector.score([record])[0].segments.logits, expected.logits, atol=1e-5)
 
 
 def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):
