@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from detectors.data.config import SourceConfig
 from detectors.data.names import INTERVAL_COLUMNS
 from detectors.data.problems import BadRow
-from detectors.data.rows import RowReader
+from detectors.data.row_reader import RowReader
 from detectors.errors import InputError
 
 TEXT = "I wrote this. A model did not. Or did it?"

@@ -5,9 +5,9 @@ from detectors.data.config import DataConfig
 from detectors.evaluation.config import EvaluateConfig
 from detectors.evaluation.embedding_map import embedding_map
 from detectors.evaluation.inputs import Inputs
+from detectors.evaluation.labelled import LabelledRows, labelled_machine
 from detectors.evaluation.mistakes import QUOTED_CHARACTERS, worst_mistakes
 from detectors.evaluation.published import first_window, published_protocol
-from detectors.evaluation.rows import LabelledRows, labelled_machine
 from detectors.evaluation.systems import Answers, System
 from detectors.predictions import Prediction
 from detectors.records import Record

@@ -10,7 +10,7 @@ import xxhash
 from detectors.data.clusters import clusters_of
 from detectors.data.leaks import find_conflicts, find_leaks
 from detectors.data.splitting import divide
-from detectors.evaluation.rows import LabelledRows
+from detectors.evaluation.labelled import LabelledRows
 from detectors.records import Record
 from detectors.text.identity import digests_of, is_among
 

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from detectors.cli.terminal import printable
+from detectors.evaluation.display import TITLES, bounds, figure, with_bounds
 from detectors.evaluation.results import Results
-from detectors.evaluation.wording import TITLES, bounds, figure, with_bounds
 
 
 def print_summary(results: Results, output: Path) -> None:

@@ -12,7 +12,7 @@ from detectors.data.formats import TABLE_FORMATS, EncodingError, format_of, read
 from detectors.data.names import LABELS, fold, spell
 from detectors.data.offsets import miscounted
 from detectors.data.problems import BadRow, Mention, RowError, brief
-from detectors.data.rows import RowReader
+from detectors.data.row_reader import RowReader
 from detectors.errors import InputError
 from detectors.records import Record
 

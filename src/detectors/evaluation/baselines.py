@@ -9,7 +9,7 @@ from detectors.data.dataset import load_dataset
 from detectors.data.leaks import find_leaks
 from detectors.errors import InputError
 from detectors.evaluation.config import EvaluateConfig
-from detectors.evaluation.rows import LabelledRows, labelled_machine
+from detectors.evaluation.labelled import LabelledRows, labelled_machine
 from detectors.evaluation.systems import Answers
 from detectors.predictions import Prediction
 from detectors.records import Record

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detectors.evaluation.rows import LabelledRows
+from detectors.evaluation.labelled import LabelledRows
 
 USUAL_COLOURS = ("label", "data_type", "source", "lang", "model", "words")
 MIN_TEXTS = 10

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from detectors.evaluation.display import TITLES, WEAK_AUROC, column_title, figure, language_title, with_bounds
+from detectors.evaluation.labelled import CROSS, MISSING
 from detectors.evaluation.results import Results
-from detectors.evaluation.rows import CROSS, MISSING
 from detectors.evaluation.slices import Slice
-from detectors.evaluation.wording import TITLES, WEAK_AUROC, column_title, figure, language_title, with_bounds
 from detectors.metrics.bootstrap import MIN_HUMAN_TEXTS, Estimate
 
 RELIANCE_GAP = 0.05

@@ -12,7 +12,7 @@ from detectors.data.names import split_named
 from detectors.errors import InputError
 from detectors.evaluation.config import EvaluateConfig
 from detectors.evaluation.embedding_map import USUAL_COLOURS
-from detectors.evaluation.rows import choose_columns
+from detectors.evaluation.labelled import choose_columns
 from detectors.evaluation.saved import read_predictions
 from detectors.evaluation.seen import load_fair_rows
 from detectors.evaluation.slices import USUAL_SLICES

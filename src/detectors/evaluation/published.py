@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from detectors.evaluation.rows import LabelledRows
+from detectors.evaluation.labelled import LabelledRows
 from detectors.evaluation.scoring import predict_changed, progress
 from detectors.evaluation.systems import Answers, System
 from detectors.metrics.classification import class_metrics

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from detectors.evaluation import figures, wording
+from detectors.evaluation import display, figures
 from detectors.evaluation.mistakes import worst_mistakes
 from detectors.evaluation.results import Results
 from detectors.evaluation.systems import System
@@ -32,8 +32,8 @@ def write_report(path: Path, results: Results, systems: Sequence[System], exampl
         "detectors.evaluation",
         "report.html",
         results=results,
-        wording=wording,
-        shown=[metric for metric in wording.TITLES if metric in results.headline],
+        display=display,
+        shown=[metric for metric in display.TITLES if metric in results.headline],
         roc=figures.roc(systems) if results.headline["auroc"].value is not None else None,
         calibration=figures.calibration(main) if main.gives_probabilities else None,
         confusions=_confusions(results, main),

@@ -8,7 +8,7 @@ import numpy as np
 
 from detectors.evaluation.attacks import Attack, attack_record
 from detectors.evaluation.config import EvaluateConfig
-from detectors.evaluation.rows import LabelledRows
+from detectors.evaluation.labelled import LabelledRows
 from detectors.evaluation.scoring import predict_changed, progress
 from detectors.evaluation.systems import Answers, System
 from detectors.metrics.bootstrap import Bootstrap, Estimate, Statistic

@@ -16,11 +16,11 @@ from detectors.evaluation.config import EvaluateConfig
 from detectors.evaluation.embedding_map import MIN_TEXTS, embedding_map
 from detectors.evaluation.findings import findings
 from detectors.evaluation.inputs import Inputs, read_inputs
+from detectors.evaluation.labelled import LabelledRows, labelled_machine, require_authors
 from detectors.evaluation.published import published_protocol
 from detectors.evaluation.report import write_report
 from detectors.evaluation.results import Results, break_down
 from detectors.evaluation.robustness import attack_study
-from detectors.evaluation.rows import LabelledRows, labelled_machine, require_authors
 from detectors.evaluation.scoring import embed, predict_together, require_same_model, with_right_class
 from detectors.evaluation.systems import Answers, System
 from detectors.files import write_json, write_jsonl

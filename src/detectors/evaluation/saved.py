@@ -14,7 +14,7 @@ from detectors.data.intervals import as_list
 from detectors.data.names import LABELS, fold, spell
 from detectors.data.problems import RowError, brief
 from detectors.errors import InputError
-from detectors.evaluation.rows import labelled_machine
+from detectors.evaluation.labelled import labelled_machine
 from detectors.evaluation.systems import Answers
 from detectors.metrics.verdicts import FLAGGING_LABELS
 from detectors.predictions import Label, Marks, Prediction

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from detectors.evaluation.rows import LabelledRows
+from detectors.evaluation.labelled import LabelledRows
 from detectors.evaluation.systems import System
 from detectors.metrics.bootstrap import Estimate
 from detectors.metrics.ranking import ranking_metrics

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detectors.data.names import HUMAN_LABELS
-from detectors.evaluation.rows import LabelledRows
+from detectors.evaluation.labelled import LabelledRows
 from detectors.metrics.bootstrap import Statistic
 from detectors.metrics.classification import class_metrics
 from detectors.metrics.spans import IntervalScores, Shares, interval_metrics, score_intervals

@@ -12,9 +12,9 @@ import yaml
 from detectors.data.config import DataConfig
 from detectors.data.dataset import Dataset, load_dataset
 from detectors.errors import InputError
+from detectors.inference.calibration.texts import long_documents
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.fitting import long_documents
 from detectors.inference.ngram import NgramScorer
 from detectors.inference.recalibration import score_with_progress
 from detectors.settings import strict

@@ -18,9 +18,9 @@ from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
+from detectors.inference.calibration.texts import checked_clusters, staleness
 from detectors.inference.decision import decide
 from detectors.inference.export import NGRAM_PREFIX, Export
-from detectors.inference.fitting import checked_clusters, staleness
 from detectors.inference.intervals import with_interval_rules
 from detectors.inference.ngram import NgramScorer
 from detectors.inference.scoring import DocumentOutput, score, scoring_tokens

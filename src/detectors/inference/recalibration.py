@@ -13,9 +13,9 @@ from detectors.data.problems import brief
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
 from detectors.inference.calibration.state import text_logit
+from detectors.inference.calibration.texts import checked_clusters, staleness
 from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.detector import Detector
-from detectors.inference.fitting import checked_clusters, staleness
 from detectors.inference.scoring import DocumentOutput
 from detectors.records import Record
 from detectors.settings import suggest

@@ -23,9 +23,9 @@ from detectors.errors import InputError
 from detectors.evaluation.attacks import augment
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
+from detectors.inference.calibration.texts import long_documents
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.fitting import long_documents
 from detectors.inference.ngram import NgramScorer
 from detectors.model import Model, build_heads
 from detectors.precision import Precision

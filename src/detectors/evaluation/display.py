@@ -1,6 +1,6 @@
 """How metrics and columns are named and written, in the report and the terminal alike."""
 
-from detectors.evaluation.rows import CROSS
+from detectors.evaluation.labelled import CROSS
 from detectors.metrics.bootstrap import Estimate
 from detectors.pages.render import UNDEFINED
 
