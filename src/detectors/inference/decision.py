@@ -70,9 +70,9 @@ def _flagged_zones(output: DocumentOutput, calibration: Calibration, threshold: 
         return []
     # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
     whole = logits.mean() > threshold
-    strength, bar = (logits, calibration.even_odds) if whole else (run_logits(calibration, logits), threshold)
+    strength, bar = (logits, calibration.neutral_logit) if whole else (run_logits(calibration, logits), threshold)
     # A run's mean can carry a window that is human on its own.
-    strong = (strength >= min(bar, strength.max())) & (logits >= min(calibration.even_odds, logits.max()))
+    strong = (strength >= min(bar, strength.max())) & (logits >= min(calibration.neutral_logit, logits.max()))
     # A passage goes on through the neighbouring windows that would be flagged on their own.
     flagged = binary_propagation(strong, mask=strong | (logits > threshold))
     return list(compress(output.zones, flagged))

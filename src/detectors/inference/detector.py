@@ -18,7 +18,7 @@ from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
-from detectors.inference.calibration.texts import checked_clusters, staleness
+from detectors.inference.calibration.texts import checked_clusters, exclusion_reasons
 from detectors.inference.decision import decide
 from detectors.inference.export import NGRAM_PREFIX, Export
 from detectors.inference.intervals import with_interval_rules
@@ -149,7 +149,7 @@ class Detector:
         return human
 
     def _new_authors(self, records: Sequence[Record]) -> list[bool | None]:
-        stale = staleness(records, self.seen)
+        stale = exclusion_reasons(records, self.seen)
         return [None if reason else self.is_machine(record) for record, reason in zip(records, stale, strict=True)]
 
     def is_machine(self, record: Record) -> bool | None:

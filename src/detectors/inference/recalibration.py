@@ -13,7 +13,7 @@ from detectors.data.problems import brief
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
 from detectors.inference.calibration.state import text_logit
-from detectors.inference.calibration.texts import checked_clusters, staleness
+from detectors.inference.calibration.texts import checked_clusters, exclusion_reasons
 from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.detector import Detector
 from detectors.inference.scoring import DocumentOutput
@@ -39,7 +39,7 @@ def usable(records: Sequence[Record], seen: np.ndarray, column: str | None) -> l
             )
         if label in _HUMAN and not record.spans:
             human.append(record)
-    stale = staleness(human, seen)
+    stale = exclusion_reasons(human, seen)
     kept = [record for record, reason in zip(human, stale, strict=True) if not reason]
     left_out = Counter({"are labelled as machine writing": len(records) - len(human)}) + Counter(filter(None, stale))
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
@@ -65,7 +65,7 @@ def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictCon
     clusters = checked_clusters(kept, config)
 
     def refit(rows: np.ndarray, current: float) -> Threshold:
-        new = fit_threshold(logits[rows], clusters[rows], config, before.even_odds)
+        new = fit_threshold(logits[rows], clusters[rows], config, before.neutral_logit)
         # Too few texts can show that a threshold is too low, but not that a lower one is safe.
         enough = new.false_positive_bound <= config.false_positive_rate
         return new if enough else replace(new, evidence=max(new.evidence, current))

@@ -36,7 +36,7 @@ def fit_calibration(
     logits = np.array([text_logit(calibration, output.evidence) for output in (*human, *machine)])
     slope, intercept = fit_platt(logits, np.arange(len(logits)) >= len(human))
     calibration = replace(calibration, slope=slope, intercept=intercept)
-    return with_threshold(calibration, human, clusters, calibration.even_odds)
+    return with_threshold(calibration, human, clusters, calibration.neutral_logit)
 
 
 def with_lengths(

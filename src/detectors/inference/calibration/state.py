@@ -53,7 +53,7 @@ class Calibration:
         return self.overall.false_positive_bound
 
     @property
-    def even_odds(self) -> float:
+    def neutral_logit(self) -> float:
         """The logit at a score of 0.5. Nobody is accused on less."""
         return -self.intercept / self.slope
 
@@ -110,4 +110,4 @@ def margin(calibration: Calibration, segments: Segments | None, tests: int | Non
     if not calibration.wording or segments is None:
         return np.empty(0)
     critical = max(0.0, *(null.critical_value(tests or len(segments.logits)) for null in calibration.wording))
-    return np.where(segments.window_logits > calibration.even_odds, segments.logits - (critical + EPSILON), -np.inf)
+    return np.where(segments.window_logits > calibration.neutral_logit, segments.logits - (critical + EPSILON), -np.inf)

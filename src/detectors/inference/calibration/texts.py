@@ -18,7 +18,7 @@ _JOINED_CHARACTERS = 1_500_000
 _DOCUMENT_CHARACTERS = 30_000
 
 
-def staleness(records: Sequence[Record], seen: np.ndarray) -> list[str | None]:
+def exclusion_reasons(records: Sequence[Record], seen: np.ndarray) -> list[str | None]:
     """Why each record is no evidence of how a model does on new texts, or None if it is."""
     first = np.isin(np.arange(len(records)), np.unique(digests_of(records), return_index=True)[1])
     return [
