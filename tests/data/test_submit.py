@@ -93,10 +93,11 @@ def test_bad_rows_are_refused_before_the_model_is_opened(tmp_path, export, capsy
 
 @pytest.mark.parametrize("extra", [[], ["data.invalid=skip"]])
 def test_raid_answers_every_id(tmp_path, export, detector, extra):
-    texts = ["\n\n", TEXTS[1], "\u200b\u200b", ".", None]
+    texts = ["\n\n", TEXTS[1], "\u200b\u200b", ".", "\u3164 — 12", "\u200b".join("word"), None]
     path = write(tmp_path / "a.jsonl", [{"id": row + 5, "generation": text} for row, text in enumerate(texts)])
     assert submit("raid", export, path, *extra) == 0
-    scores = [0, *(row.score for row in detector.predict(texts[1:4])), 0]
+    first, second = detector.predict([texts[1], texts[5]])
+    scores = [0, first.score, 0, 0, 0, second.score, 0]
     expected = [{"id": row + 5, "score": score} for row, score in enumerate(scores)]
     assert json.loads((tmp_path / "out" / "predictions.json").read_text()) == expected
 

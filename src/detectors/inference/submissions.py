@@ -20,10 +20,12 @@ from detectors.inference.detector import Detector
 from detectors.inference.export import Export
 from detectors.predictions import Prediction
 from detectors.records import Record
+from detectors.text.cleaning import undisguised
+from detectors.text.words import count_words
 
 log = logging.getLogger(__name__)
 
-_NO_EVIDENCE = 0.0  # below every threshold, so a row without a text accuses nobody
+_NO_EVIDENCE = 0.0  # below every threshold, so a row without words accuses nobody
 
 
 def submit(task: str, model: str, texts: Path, folder: Path, config: DataConfig, device: str | None = None) -> Path:
@@ -35,13 +37,14 @@ def submit(task: str, model: str, texts: Path, folder: Path, config: DataConfig,
     require_unused(target)
     ids, unscored = _checked_ids(texts, config, answer_all=task == "raid")
     answer: Callable[[Prediction], float] = _collaboration(model) if task == "pan_collab" else lambda row: row.score
-    records = (row for row in stream_texts(texts, config, mention=lambda _: None) if isinstance(row, Record))
+    rows = stream_texts(texts, config, mention=lambda _: None)
+    records = (row for row in rows if isinstance(row, Record) and row.id not in unscored)
     scored = Detector.load(model, device).stream(records)
     answers = map(answer, tqdm(scored, "Scoring", total=len(ids) - len(unscored), unit=" texts", delay=2))
     with atomic(target) as draft, draft.open("w", encoding="utf-8") as file:
         file.write("[\n" if as_array else "")
-        for count, row_id in enumerate(ids, 1):
-            value = _NO_EVIDENCE if row_id in unscored else next(answers, None)
+        for count, (name, row_id) in enumerate(ids.items(), 1):
+            value = _NO_EVIDENCE if name in unscored else next(answers, None)
             if value is None or (count == len(ids) and next(answers, None) is not None):
                 raise InputError(f"{texts} changed while it was being scored. Run the command again.")
             file.write(json.dumps({"id": row_id, "score" if as_array else "label": value}, allow_nan=False))
@@ -50,14 +53,16 @@ def submit(task: str, model: str, texts: Path, folder: Path, config: DataConfig,
     return target
 
 
-def _checked_ids(texts: Path, config: DataConfig, answer_all: bool) -> tuple[list[str | int], set[str | int]]:
-    """Each row's id as the file types it, or else its number, and those of them that have no text to score.
+def _checked_ids(texts: Path, config: DataConfig, answer_all: bool) -> tuple[dict[str, str | int], set[str]]:
+    """From each row's id to the same as the file types it, and the ids of the rows that have no words to score.
 
     The whole file is checked before any weights load. RAID's scorer gives no total unless every id is answered.
     """
     ids: dict[str, str | int] = {}
     bad, unscored = [], []
     for row in stream_texts(texts, config):
+        if answer_all and isinstance(row, Record) and not count_words(undisguised(row.text), 1):
+            row = BadText(row.id, row.origin, "the text has no words.", row.fields.get("id"))
         if isinstance(row, Record):
             given = row.fields.get("id")
         elif answer_all and isinstance(row, BadText):
@@ -81,7 +86,7 @@ def _checked_ids(texts: Path, config: DataConfig, answer_all: bool) -> tuple[lis
         log.warning("Left out %s: %s", row.origin, row.message)
     for row in unscored:
         log.warning("Given the score %s: %s: %s", _NO_EVIDENCE, row.origin, row.message)
-    return list(ids.values()), {ids[row.id] for row in unscored}
+    return ids, {row.id for row in unscored}
 
 
 def _collaboration(model: str) -> Callable[[Prediction], int]:
