@@ -1,9 +1,10 @@
-"""One passage in a long text, told by its ngram where the network's odds have levelled off."""
+"""One passage in a long text, told by its n-grams where the network's logits have levelled off."""
 
 import json
 import random
 import shutil
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -33,8 +34,8 @@ VOCABULARY, WINDOW = 80, 200
 
 def write(rng, machine, size):
     """Machines lean to the higher ids."""
-    chances = np.linspace(1, 2.2, VOCABULARY)[:: 1 if machine else -1] ** 3
-    return rng.choice(VOCABULARY, size, p=chances / chances.sum()).astype(np.int32)
+    shares = np.linspace(1, 2.2, VOCABULARY)[:: 1 if machine else -1] ** 3
+    return rng.choice(VOCABULARY, size, p=shares / shares.sum()).astype(np.int32)
 
 
 def text_of(ids, spans=None, **fields):
@@ -77,7 +78,7 @@ def calibration(ngram):
     return fit_calibration(VerdictConfig(), human, np.arange(600), machine, long)
 
 
-def test_the_odds_are_those_of_scikit_learns_own_features(texts):
+def test_the_logits_are_those_of_scikit_learns_own_features(texts):
     # Scikit-learn hashes nothing. Of the 930 features of 30 tokens, only some 930² / 2¹⁹ = 2 pairs share a hash.
     texts = [replace(text, ids=text.ids * 30 // VOCABULARY) for text in texts]
     ngram = fit(texts).teacher
@@ -122,7 +123,7 @@ def test_a_passage_is_found_anywhere_though_human_windows_score_as_high(ngram, c
     assert abs(end / 2 - before - 260) < 160
 
 
-def test_wording_alone_accuses_nobody(ngram, calibration):
+def test_ngrams_alone_accuse_nobody(ngram, calibration):
     ids = write(np.random.default_rng(3), True, 2000)
     assert decide(text_of(ids).record, found(ngram, ids, -1), calibration, HEAD).label == "human"
 
@@ -134,31 +135,31 @@ def test_false_alarms_do_not_grow_with_length(ngram, calibration, tokens):
     assert sum(margin(calibration, segments).max() > 0 for segments in documents) <= 1 + 0.01 * len(documents)
 
 
-def segments(odds, language=None):
-    odds = np.asarray(odds, float)
-    return Segments(odds, np.full(len(odds), 9.0), np.zeros((len(odds), 2), int), language)
+def segments(logits, language=None):
+    logits = np.asarray(logits, float)
+    return Segments(logits, np.full(len(logits), 9.0), np.zeros((len(logits), 2), int), language)
 
 
-def with_wording(calibration, human):
+def with_nulls(calibration, human):
     return with_lengths(
         calibration, [], [DocumentOutput("0", 100, [], np.zeros(1), {}, None, (), text) for text in human]
     )
 
 
-def bar(calibration, among):
+def critical(calibration, among):
     return -margin(calibration, segments([0]), among)[0]
 
 
 def test_each_language_is_held_to_its_own_tail():
     languages, evenly = {"eng": (-5, 2.1), "ru": (0.5, 0.6)}, (np.arange(40_000) + 0.5) / 40_000  # no sampling error
-    fitted = with_wording(Calibration(), [segments(norm.ppf(evenly, *bell), name) for name, bell in languages.items()])
+    fitted = with_nulls(Calibration(), [segments(norm.ppf(evenly, *null), name) for name, null in languages.items()])
     for among in (2, 3000):
-        expected = max(norm.isf(0.005 / among, *bell) for bell in languages.values())
-        assert bar(fitted, among) == pytest.approx(expected, abs=0.01)
+        expected = max(norm.isf(0.005 / among, *null) for null in languages.values())
+        assert critical(fitted, among) == pytest.approx(expected, abs=0.01)
 
 
-def test_few_stretches_set_no_bar():
-    assert not with_wording(Calibration(), [segments(np.random.default_rng(0).normal(-5, 1, 100))]).wording
+def test_few_segments_set_no_critical_value():
+    assert not with_nulls(Calibration(), [segments(np.random.default_rng(0).normal(-5, 1, 100))]).wording
 
 
 def test_a_refrain_says_little_however_often_it_is_repeated(ngram):
@@ -168,7 +169,7 @@ def test_a_refrain_says_little_however_often_it_is_repeated(ngram):
 
 
 @pytest.mark.parametrize("texts", [100, 2000])
-def test_people_flagged_by_wording_count_against_the_bound(texts):
+def test_people_flagged_by_ngrams_count_against_the_bound(texts):
     rng = np.random.default_rng(0)
     human = [
         DocumentOutput("0", 100, [], np.full(2, rng.normal()), {}, None, (), segments([rng.normal(1)]))
@@ -181,16 +182,37 @@ def test_people_flagged_by_wording_count_against_the_bound(texts):
 
 
 @pytest.fixture(scope="module")
-def run(train, tmp_path_factory):
+def train_long(train, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("long"), random.Random(0)
     for split, size in (("train", 240), ("valid", 160), ("test", 10)):
         rows = [tiny.make_row(rng, f"{split}-{row}", ["human", "ai"][row % 2], 55) for row in range(size)]
         tiny.write_rows(folder / f"{split}.jsonl", rows)
     head = ["heads.authorship.pooling=mean", "preset.frozen.lr=1e-2", "preset.frozen.batch_tokens=8192"]
-    return train("phases=frozen", f"data.path={folder}", "data.leaks=keep", *head, task="classify")
+    return partial(train, "phases=frozen", f"data.path={folder}", "data.leaks=keep", *head, task="classify")
 
 
-def test_every_route_to_an_export_keeps_the_ngram(run, tmp_path):
+@pytest.fixture(scope="module")
+def run(train_long):
+    return train_long()
+
+
+def test_switched_off_it_is_neither_fitted_nor_stored_nor_given_a_share_of_the_rate(
+    train_long, run, tmp_path, monkeypatch, read_json
+):
+    monkeypatch.setattr(NgramScorer, "fit", lambda *_: pytest.fail("it was fitted"))
+    off = train_long("ngram=false")
+    best = read_json(off / "metrics.json")["run"]["best_checkpoint"]
+    assert main(["export", str(off / "checkpoints" / best), "--output", str(tmp_path / "checkpoint")]) == 0
+    on = Detector.load(run).calibration
+    for folder in (off / "export", tmp_path / "checkpoint"):
+        detector = Detector.load(folder)
+        assert (detector.ngram, detector.calibration.wording) == (None, [])
+        assert all(name.startswith("heads.") for name in safetensors.torch.load_file(folder / "weights.safetensors"))
+        # The same network gets twice the rate, which lowers an exponential tail's quantile by its scale times ln 2.
+        assert detector.calibration.tail_start == pytest.approx(on.tail_start - on.tail_scale * np.log(2), abs=1e-3)
+
+
+def test_every_route_to_an_export_keeps_the_ngram_model(run, tmp_path):
     best = json.loads((run / "metrics.json").read_text())["run"]["best_checkpoint"]
     assert main(["export", str(run), "--output", str(tmp_path / "standalone")]) == 0
     assert main(["export", str(run / "checkpoints" / best), "--output", str(tmp_path / "checkpoint")]) == 0
@@ -205,11 +227,11 @@ def test_every_route_to_an_export_keeps_the_ngram(run, tmp_path):
     for name in ("standalone", "checkpoint", "own"):
         detector = Detector.load(tmp_path / name)
         assert detector.calibration.wording
-        assert bar(detector.calibration, 50) >= bar(own.calibration, 50) - 1e-6
+        assert critical(detector.calibration, 50) >= critical(own.calibration, 50) - 1e-6
         np.testing.assert_allclose(detector.score([record])[0].segments.logits, expected.logits, atol=1e-5)
 
 
-def test_an_export_that_has_lost_its_wording_is_refused(run, tmp_path):
+def test_an_export_that_has_lost_its_ngram_model_is_refused(run, tmp_path):
     path = shutil.copytree(run / "export", tmp_path / "export") / "weights.safetensors"
     weights = safetensors.torch.load_file(path)
     safetensors.torch.save_file({name: value.clone() for name, value in weights.items() if "rarity" not in name}, path)

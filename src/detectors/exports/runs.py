@@ -54,10 +54,9 @@ class Run:
         detector = Detector.from_export(checkpoint, device)
         train, valid = dataset.splits["train"], dataset.splits["valid"]
         detector.seen = np.unique(np.concatenate([digests_of(train), *self._seen_earlier()]))
-        windower = detector.model.encoder.source.windower
-        detector.ngram = NgramScorer.fit(
-            len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine
-        )
+        if self.config.get("ngram", True):  # release 0.3.0 had no such setting
+            tokenize = detector.model.encoder.source.windower.tokenize
+            detector.ngram = NgramScorer.fit(len(train), lambda row: tokenize([train[row]])[0], detector.is_machine)
         long = long_documents(detector.new_humans(valid))
         outputs = score_with_progress(detector, [*valid, *long], "calibrating")
         own, joined = outputs[: len(valid)], outputs[len(valid) :]

@@ -133,6 +133,8 @@ class RunConfig:
     loss_weights: str = "fixed"
     phases: list[Phase] = field(default_factory=list)
     verdict: VerdictConfig = field(default_factory=VerdictConfig)
+    ngram: bool = True
+    """Whether an n-gram model is fitted, to find passages in long texts and to give `doubt` its soft labels."""
     preset: Preset = field(default_factory=Preset)
     plugins: list[str] = field(default_factory=list)
     """Modules to import, which register kinds of head."""

@@ -115,7 +115,8 @@ def _run_phases(
     config, output = setup.config, Path(str(setup.config.output))
     checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
     facts: dict[str, Any] = {"world_size": context.world_size, "resumed_from_step": progress.step, "encoded_tokens": 0}
-    _fit_ngram(setup, context)
+    if config.ngram:
+        _fit_ngram(setup, context)
     if progress.step:
         with context.synced():
             setup.model.load_trained(checkpoints.weights(progress.name))
