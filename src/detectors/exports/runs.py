@@ -1,7 +1,6 @@
 """What the folder of a training run knows about the checkpoints and the export in it."""
 
 import json
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,8 +18,6 @@ from detectors.inference.ngram import NgramScorer
 from detectors.inference.recalibration import score_with_progress
 from detectors.settings import strict
 from detectors.text.identity import digests_of
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Run:
         dataset = self._dataset(data)
         detector = Detector.from_export(checkpoint, device)
         train, valid = dataset.splits["train"], dataset.splits["valid"]
-        detector.seen = np.unique(np.concatenate([digests_of(train), *self._seen_earlier()]))
+        detector.seen = np.union1d(detector.seen, digests_of(train))  # release 0.3.0 listed them unfolded
         if self.config.get("ngram", True):  # release 0.3.0 had no such setting
             tokenize = detector.model.encoder.source.windower.tokenize
             detector.ngram = NgramScorer.fit(len(train), lambda row: tokenize([train[row]])[0], detector.is_machine)
@@ -67,10 +64,3 @@ class Run:
         metrics = detector.measure(records, detector.decide(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
         return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "ngram")}
-
-    def _seen_earlier(self) -> list[np.ndarray]:
-        try:
-            return [Export.open(start).seen()] if (start := self.config.get("init_from")) else []
-        except InputError as error:
-            log.warning("The export will not know which texts init_from was trained on: %s", error)
-            return []

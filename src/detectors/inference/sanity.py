@@ -19,14 +19,16 @@ _BUILT_IN = ("classifier", "intervals", "tagger")
 _STARTS_AT_ZERO = re.compile(r"\.(lora_B|lora_embedding_A|refine|classify|inside)\.")
 _ZERO_RUN = 16
 # A default in the place of one of these would change the scores.
-_ALWAYS_WRITTEN = ("slope", "intercept", "overall.evidence", "tail_start", "tail_scale", "interval_threshold")
+_ALWAYS_WRITTEN = (
+    "slope intercept overall.evidence tail_start tail_scale run_tails wording interval_threshold marks_likely".split()
+)
 
 
 def calibration_faults(values: Mapping[str, Any]) -> Iterator[str]:
     calibration = strict(Calibration, values, "calibration")
-    stored = dict(_leaves(values, "calibration"))
+    stored = dict(_nodes(values, "calibration"))
     yield from (f"calibration.{key} is missing" for key in _ALWAYS_WRITTEN if f"calibration.{key}" not in stored)
-    for name, value in _leaves(asdict(calibration), "calibration"):
+    for name, value in _nodes(asdict(calibration), "calibration"):
         if isinstance(value, float) and not np.isfinite(value):
             yield f"{name} is {value}"
 
@@ -94,12 +96,11 @@ def _pretrained_faults(name: str, weight: Tensor) -> Iterator[str]:
         yield f"'{name}' is partly zeros"
 
 
-def _leaves(node: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if not isinstance(node, dict | list):
-        yield name, node
-        return
-    for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-        yield from _leaves(child, f"{name}.{key}")
+def _nodes(node: Any, name: str) -> Iterator[tuple[str, Any]]:
+    yield name, node
+    if isinstance(node, dict | list):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _nodes(child, f"{name}.{key}")
 
 
 def _longest_run(flags: Tensor) -> int:
