@@ -1,7 +1,7 @@
 """A text and what is known about it."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
@@ -37,6 +37,17 @@ def within(spans: Sequence[Span], bounds: Sequence[Span]) -> list[Span]:
         for low, high in bounds[bisect_right(bounds, start, key=_END) : bisect_left(bounds, end, key=_START)]
         if low < high and start < end
     ]
+
+
+def union(spans: Iterable[Span], join_touching: bool = True) -> list[Span]:
+    """The same characters as sorted, disjoint intervals."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start < joined[-1][1] + join_touching:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def text_digest(text: str) -> int:

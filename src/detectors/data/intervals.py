@@ -3,13 +3,13 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from detectors.data.expansion import require_few_values
 from detectors.data.names import AUTHORS, spell
 from detectors.data.problems import RowError, brief
-from detectors.records import Span
+from detectors.records import Span, union
 
 Spans = tuple[Span, ...]
 LabelReader = Callable[[Any], str | None]
@@ -53,7 +53,7 @@ def from_pairs(value: Any, text: str, read_label: LabelReader) -> Spans:
             raise RowError(f"[{start}, {end}] lies outside the text of {len(text)} characters")
         if len(item) == 2 or _is_machine(item[2], read_label):
             spans.append((start, end))
-    return _disjoint(spans)
+    return tuple(union(spans, join_touching=False))
 
 
 def from_character_boundary(value: Any, text: str) -> Spans:
@@ -141,13 +141,3 @@ def _index(value: Any) -> int:
     if digits is None or not _WHOLE_NUMBER.fullmatch(digits):
         raise RowError(f"{brief(value)} is not a whole number")
     return int(digits.partition(".")[0])
-
-
-def _disjoint(spans: Iterable[Span]) -> Spans:
-    merged: list[Span] = []
-    for start, end in sorted(spans):
-        if merged and start < merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
-    return tuple(merged)

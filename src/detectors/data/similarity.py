@@ -1,13 +1,14 @@
 """Near-duplicates by MinHash, in time that grows in step with the text."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from detectors.text.batching import in_chunks
 from detectors.text.cleaning import undisguised
 
 NEAR = 0.7
@@ -49,26 +50,19 @@ def _signatures(texts: Sequence[str]) -> tuple[NDArray[np.uint16], list[int]]:
     signatures = np.empty((len(texts), _HASHES), np.uint16)
     positions: list[int] = []
     multipliers = _scramble(np.arange(1, _HASHES + 1, dtype=np.uint32)) | np.uint32(1)
+    start = 0
     with tqdm(desc="Comparing texts", total=len(texts), unit=" rows", delay=2, leave=False) as bar:
-        for start, stop in _chunks(texts):
-            trigrams, owners = _trigrams([undisguised(text) for text in texts[start:stop]])
+        for chunk in in_chunks(texts, len, _CHUNK_CHARACTERS):
+            trigrams, owners = _trigrams([undisguised(text) for text in chunk])
             firsts = np.flatnonzero(np.diff(owners, prepend=-1))
             rows = signatures[len(positions) : len(positions) + len(firsts)]
             for column, multiplier in enumerate(multipliers):
                 # The low half of a minimum is still evenly spread.
                 rows[:, column] = np.minimum.reduceat(trigrams * multiplier, firsts).astype(np.uint16)
             positions += (start + owners[firsts]).tolist()
-            bar.update(stop - start)
+            start += len(chunk)
+            bar.update(len(chunk))
     return signatures[: len(positions)], positions
-
-
-def _chunks(texts: Sequence[str]) -> Iterator[tuple[int, int]]:
-    start = size = 0
-    for stop, text in enumerate(texts, 1):
-        size += len(text)
-        if size >= _CHUNK_CHARACTERS or stop == len(texts):
-            yield start, stop
-            start, size = stop, 0
 
 
 def _trigrams(texts: Sequence[str]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:

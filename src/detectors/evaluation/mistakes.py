@@ -6,7 +6,7 @@ import numpy as np
 
 from detectors.evaluation.systems import System
 from detectors.predictions import Prediction
-from detectors.records import Record, Span
+from detectors.records import Record, Span, within
 
 QUOTED_CHARACTERS = 2500
 
@@ -54,8 +54,5 @@ def _quoted(record: Record, prediction: Prediction) -> Mistake:
     first = min({edge for span in marked for edge in span} ^ {edge for span in truth for edge in span}, default=0)
     start = max(0, min(first - QUOTED_CHARACTERS // 5, len(record.text) - QUOTED_CHARACTERS))
     end = start + QUOTED_CHARACTERS
-    cut = [
-        [(max(a, start) - start, min(b, end) - start) for a, b in spans if a < end and start < b]
-        for spans in (marked, truth)
-    ]
+    cut = [[(a - start, b - start) for a, b in within(spans, [(start, end)])] for spans in (marked, truth)]
     return Mistake(record, prediction, record.text[start:end], cut[0], cut[1])

@@ -9,10 +9,10 @@ from scipy.ndimage import binary_propagation
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.state import margin, ngram_logits, run_logits, text_logit
-from detectors.inference.intervals import merged, passing
+from detectors.inference.intervals import passing
 from detectors.inference.scoring import DocumentOutput
 from detectors.predictions import Label, Marks, Prediction
-from detectors.records import Record, Span, within
+from detectors.records import Record, Span, union, within
 
 _WHOLE = 0.9  # a text is `ai`, not `mixed`, once its intervals cover this share of it
 _LONGEST_WORD = 40
@@ -38,7 +38,7 @@ def decide(record: Record, output: DocumentOutput, calibration: Calibration, mai
         label = "mixed"  # the class says that a part is machine-written, and no head says which
     else:
         intervals = [
-            merged(_whole_words(record.text, *span) for span in _passages(one, calibration, threshold))
+            union(_whole_words(record.text, *span) for span in _passages(one, calibration, threshold))
             for one in (output, *output.others)
         ]
         covered = sum(len(record.text[start:end].strip()) for start, end in intervals[0])
@@ -50,9 +50,7 @@ def decide(record: Record, output: DocumentOutput, calibration: Calibration, mai
 
 def _passages(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
     """The intervals of a flagged text: never none, and only where the evidence is."""
-    zones = merged(
-        [*_flagged_zones(output, calibration, threshold), *_flagged_segments(output, calibration, threshold)]
-    )
+    zones = union([*_flagged_zones(output, calibration, threshold), *_flagged_segments(output, calibration, threshold)])
     if not output.candidates:
         return zones
     starts, ends = np.array(zones).T
@@ -61,7 +59,7 @@ def _passages(output: DocumentOutput, calibration: Calibration, threshold: float
     near = [candidate for candidate, touches in zip(output.candidates, touching, strict=True) if touches]
     rule = calibration.rule_for(output.marker)
     sure = passing(near, rule.threshold)
-    return merged([*sure, *(within(output.likely, zones) if rule.marks_likely else ())]) or zones
+    return union([*sure, *(within(output.likely, zones) if rule.marks_likely else ())]) or zones
 
 
 def _flagged_zones(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:

@@ -9,18 +9,7 @@ import numpy as np
 from detectors.inference.calibration.state import Calibration, IntervalRule
 from detectors.inference.scoring import DocumentOutput
 from detectors.predictions import Candidate
-from detectors.records import Record, Span, within
-
-
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """The union of intervals, sorted and disjoint."""
-    union: list[Span] = []
-    for start, end in sorted(spans):
-        if union and start <= union[-1][1]:
-            union[-1] = (union[-1][0], max(end, union[-1][1]))
-        else:
-            union.append((start, end))
-    return union
+from detectors.records import Record, Span, union, within
 
 
 def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
@@ -75,7 +64,7 @@ def likely_helps(records: Sequence[Record], outputs: Sequence[DocumentOutput], t
     for record, output in zip(records, outputs, strict=True):
         if record.spans and output.candidates:
             sure = passing(output.candidates, threshold)
-            gain += _gain(merged([*sure, *output.likely]), record.spans) - _gain(sure, record.spans)
+            gain += _gain(union([*sure, *output.likely]), record.spans) - _gain(sure, record.spans)
     return gain >= 0
 
 

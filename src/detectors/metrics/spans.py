@@ -9,7 +9,7 @@ import numpy as np
 from detectors.metrics.average_precision import IOU_THRESHOLDS, Matches, match, pooled_ap, text_ap
 from detectors.metrics.undefined import plain, ratio
 from detectors.predictions import Prediction
-from detectors.records import Record, Span
+from detectors.records import Record, Span, union
 
 Shares = dict[str, tuple[np.ndarray, np.ndarray]]
 """Metrics as a numerator and a denominator for each row, so that any subset or resample is two sums."""
@@ -85,8 +85,4 @@ def first_machine_word(text: str, spans: Sequence[Span]) -> int:
 
 def _covered(spans: Sequence[Span]) -> int:
     """The number of characters in at least one of the intervals."""
-    total = reached = 0
-    for start, end in sorted(spans):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return total
+    return sum(end - start for start, end in union(spans))
