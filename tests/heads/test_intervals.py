@@ -6,7 +6,7 @@ import torch
 
 from detectors.batch import Features, Window
 from detectors.detr.pooling import Surroundings
-from detectors.inference.intervals import disjoint
+from detectors.inference.intervals import non_max_suppression
 from detectors.kernels import FastDropout
 from detectors.model import build_heads
 from detectors.records import Record
@@ -41,7 +41,7 @@ def test_a_window_with_more_intervals_than_queries_loses_none(kind, runs, monkey
     with torch.no_grad():
         (reading,) = head.eval().decode(head(Features(machine[None] | True, torch.randn(1, tokens + 2, 8))), [window])
     sure = sorted((found for found in reading.candidates if found[2] > 0.5), key=lambda found: -found[2])
-    assert [found[:2] for found in disjoint(sure)] == [(20 * run + 10, 20 * run + 19) for run in range(runs)]
+    assert [found[:2] for found in non_max_suppression(sure)] == [(20 * run + 10, 20 * run + 19) for run in range(runs)]
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

@@ -10,7 +10,7 @@ from detectors.inference.calibration.fit import fit_calibration
 from detectors.inference.calibration.state import text_logit
 from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.decision import decide
-from detectors.inference.intervals import disjoint, fit_interval_threshold
+from detectors.inference.intervals import fit_interval_threshold, non_max_suppression
 from detectors.inference.scoring import DocumentOutput
 from detectors.records import Record
 
@@ -70,7 +70,7 @@ def test_a_long_machine_text_is_flagged_though_no_window_stands_out():
 
 def test_rival_guesses_at_a_passage_do_not_widen_it():
     ranked = [(10, 20, 0.9), (5, 25, 0.8), (20, 30, 0.7), (0, 11, 0.6), (12, 14, 0.5), (0, 4, 0.4)]
-    assert disjoint(ranked) == [(0, 4, 0.4), (10, 20, 0.9), (20, 30, 0.7)]
+    assert non_max_suppression(ranked) == [(0, 4, 0.4), (10, 20, 0.9), (20, 30, 0.7)]
 
 
 def test_the_interval_threshold_lies_between_right_and_wrong_candidates():

@@ -6,7 +6,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 from detectors.records import Record
 from detectors.text import encoding
-from detectors.text.encoding import encode_whole, quickest
+from detectors.text.encoding import encode_whole, fastest_encoder
 from detectors.text.windows import Windower
 
 PIECES = [*"ab яд,1   \n\u00a0\u0301😀中▁", " river", " delve", "</s>"]
@@ -60,4 +60,4 @@ def test_a_tokenizer_that_looks_across_spaces_is_given_whole_texts(kind):
     elif kind != "merges across spaces":
         tokenizer.add_tokens(["new york" if kind == "a phrase" else AddedToken("new", rstrip=True)])
     text = "in new york a new york"
-    assert quickest(tokenizer)([text])[0][0].tolist() == tokenizer.encode(text).ids
+    assert fastest_encoder(tokenizer)([text])[0][0].tolist() == tokenizer.encode(text).ids

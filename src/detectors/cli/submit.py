@@ -17,7 +17,7 @@ def main(argv: list[str]) -> int:
     arguments = parser.parse_intermixed_args(argv)
     config = data_config(arguments.settings)
 
-    from detectors.inference.submissions import submit
+    from detectors.predict.submissions import submit
 
     print(submit(arguments.task, arguments.model, arguments.input, arguments.output, config, arguments.device))
     return 0

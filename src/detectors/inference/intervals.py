@@ -12,7 +12,7 @@ from detectors.predictions import Candidate
 from detectors.records import Record, Span, union, within
 
 
-def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
+def non_max_suppression(ranked: Iterable[Candidate]) -> list[Candidate]:
     """The candidates that overlap no better one that is kept. The others are rival guesses at the same passage."""
     kept: list[Candidate] = []
     for candidate in ranked:
@@ -25,7 +25,7 @@ def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
 
 def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
     """The best candidate, and the others that overlap no better one and reach the threshold."""
-    return [(start, end) for start, end, score in disjoint(ranked) if score >= min(threshold, ranked[0][2])]
+    return [(start, end) for start, end, score in non_max_suppression(ranked) if score >= min(threshold, ranked[0][2])]
 
 
 def with_interval_rules(
@@ -49,7 +49,7 @@ def fit_interval_threshold(records: Sequence[Record], outputs: Sequence[Document
         (score, _gain([(start, end)], record.spans))
         for record, output in zip(records, outputs, strict=True)
         if record.spans and output.candidates
-        for start, end, score in disjoint(output.candidates)
+        for start, end, score in non_max_suppression(output.candidates)
         if score < output.candidates[0][2]
     ]
     scores, gains = np.array(optional).reshape(-1, 2).T

@@ -28,7 +28,7 @@ def encode_whole(backend: Tokenizer, texts: list[str]) -> tuple[np.ndarray, np.n
     return table, counts
 
 
-def quickest(backend: Tokenizer) -> Encode:
+def fastest_encoder(backend: Tokenizer) -> Encode:
     """Word by word, unless this tokenizer reads a word differently for what stands across a space from it."""
     opening = backend.encode("a", add_special_tokens=False).ids
     wide = [number for token, number in backend.get_vocab().items() if _HOLDS_A_SPACE.search(token)]

@@ -15,7 +15,7 @@ from detectors.batch import Window
 from detectors.errors import InputError
 from detectors.records import Record, Span
 from detectors.text.cleaning import Cleaned, clean
-from detectors.text.encoding import Encode, encode_whole, quickest
+from detectors.text.encoding import Encode, encode_whole, fastest_encoder
 from detectors.text.plain import code_points
 from detectors.text.words import count_words
 
@@ -65,7 +65,7 @@ class Windower:
 
     def in_bulk(self) -> Encode:
         """For `tokenize`: it gives the same tokens, and over a corpus is several times quicker."""
-        return quickest(self._backend)
+        return fastest_encoder(self._backend)
 
     def tokenize(self, records: Sequence[Record], encode: Encode | None = None) -> list[Tokenized]:
         cleaned = [clean(record.text, self._undisguise) for record in records]
