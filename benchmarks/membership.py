@@ -30,7 +30,7 @@ def attacks(detector, base, rows):
     if ngram := detector.ngram:
         features = [_features(text.ids) for text in texts]
         yield "share of its n-grams in the table", [(ngram.idf[own] > 0).mean() for own in features]
-        yield "the table's odds for its true label", signs * ngram._logits(features)
+        yield "the table's logit for its true label", signs * ngram._logits(features)
     scores = np.array([prediction.score for prediction in detector.predict([row["text"] for row in rows])])
     yield "the detector's score for its true label", signs * (scores - 0.5)
 

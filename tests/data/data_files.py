@@ -23,8 +23,8 @@ WORDS = ["".join(_letters.choices("abcdefghijklmnopqrstuvwxyz", k=_letters.randi
 
 
 def prose(seed, words=None):
-    chance = random.Random(seed)
-    return " ".join(chance.choices(WORDS, k=words or chance.randint(20, 80))) + "."
+    rng = random.Random(seed)
+    return " ".join(rng.choices(WORDS, k=words or rng.randint(20, 80))) + "."
 
 
 def labelled(name, count, **fields):

@@ -78,10 +78,10 @@ def test_near_duplicates_agree_with_exact_jaccard():
         words = text.rstrip(".").split()
         return {tuple(words[index : index + 3]) for index in range(len(words))}
 
-    chance = random.Random(0)
+    rng = random.Random(0)
     originals = [prose(seed, 100) for seed in range(300)]
     edits = [
-        " ".join(chance.choice(WORDS) if chance.random() < index / 1500 else word for word in text.split())
+        " ".join(rng.choice(WORDS) if rng.random() < index / 1500 else word for word in text.split())
         for index, text in enumerate(originals)
     ]
     found = {(first, second): share for first, second, share in near_duplicates(["...", *originals, "", *edits])}

@@ -41,22 +41,22 @@ def outcome(path, **settings):
     return None if any(isinstance(row, BadRow) for row in rows) else [row.text for row in rows]
 
 
-def generated_cell(chance, pieces):
-    cell = "".join(chance.choices([*pieces, prose(chance.random(), 9)], k=chance.choice([1, 1, 2, 5])))
+def generated_cell(rng, pieces):
+    cell = "".join(rng.choices([*pieces, prose(rng.random(), 9)], k=rng.choice([1, 1, 2, 5])))
     return cell if cell.strip() else "essay"
 
 
 @pytest.mark.parametrize(("kind", "delimiter"), KINDS)
 def test_generated_tables_give_their_rows_or_are_refused(tmp_path, kind, delimiter):
-    chance, readable, accepted = random.Random(0), 0, 0
+    rng, readable, accepted = random.Random(0), 0, 0
     for _ in range(150 if kind == "xlsx" else 1000):
-        name = chance.choice(["text", "Essay", "answer", "Essay text"])
-        header = [name, *chance.sample(["id", "Student ID", "Verdict", "Course", "kind"], chance.randint(0, 3))]
-        chance.shuffle(header)
-        rows = [[generated_cell(chance, PIECES) for _ in header] for _ in range(chance.randint(1, 6))]
+        name = rng.choice(["text", "Essay", "answer", "Essay text"])
+        header = [name, *rng.sample(["id", "Student ID", "Verdict", "Course", "kind"], rng.randint(0, 3))]
+        rng.shuffle(header)
+        rows = [[generated_cell(rng, PIECES) for _ in header] for _ in range(rng.randint(1, 6))]
         rows = [row for row in rows if [cell.strip() for cell in row] != header] or [["a"] * len(header)]
-        above = chance.choice([[], [], [["Spring essays"], []], [["Spring essays", *[""] * (len(header) - 1)], []]])
-        quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        above = rng.choice([[], [], [["Spring essays"], []], [["Spring essays", *[""] * (len(header) - 1)], []]])
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
         path = save(tmp_path / f"a.{kind}", [*above, header, *rows], delimiter, quoting=quoting)
         written, found = [row[header.index(name)] for row in rows], outcome(path)
         if name in ("text", "Essay"):
@@ -70,11 +70,11 @@ def test_generated_tables_give_their_rows_or_are_refused(tmp_path, kind, delimit
 
 
 def test_generated_unquoted_tables_never_lose_a_row(tmp_path):
-    chance, path, accepted = random.Random(0), tmp_path / "a.tsv", 0
+    rng, path, accepted = random.Random(0), tmp_path / "a.tsv", 0
     for _ in range(1000):
-        header = ["id", "text", "note"][: chance.randint(2, 3)]
+        header = ["id", "text", "note"][: rng.randint(2, 3)]
         cells = ["essay", '"Hello, he said', 'goodbye"', 'a 5" disk', "id,text", "plain words"]
-        rows = [[str(row), *chance.choices(cells, k=len(header) - 1)] for row in range(chance.randint(1, 6))]
+        rows = [[str(row), *rng.choices(cells, k=len(header) - 1)] for row in range(rng.randint(1, 6))]
         path.write_text("".join("\t".join(row) + "\n" for row in [header, *rows]))
         written = [row[1] for row in rows]
         assert outcome(path) in (written, None), rows

@@ -43,8 +43,8 @@ def fit(texts):
 @pytest.fixture(scope="module")
 def texts():
     """Thirty tokens, of which machines lean to the higher."""
-    rng, chances = np.random.default_rng(0), np.linspace(1, 2.2, 30) ** 5
-    draws = {"human": chances[::-1] / chances.sum(), "ai": chances / chances.sum()}
+    rng, shares = np.random.default_rng(0), np.linspace(1, 2.2, 30) ** 5
+    draws = {"human": shares[::-1] / shares.sum(), "ai": shares / shares.sum()}
     return [text_of(rng.choice(30, 256, p=draws[label]), label) for label in ["human", "ai"] * 200]
 
 

@@ -41,7 +41,7 @@ def test_the_threshold_is_the_lowest_that_a_binomial_test_allows():
 
 def test_scores_are_probabilities():
     rng = np.random.default_rng(0)
-    # Unit Gaussians two apart have log-odds 2x; the model reports 5x + 3.
+    # Unit Gaussians two apart have the logit 2x; the model reports 5x + 3.
     calibration = fit(5 * rng.normal(-1, 1, 5000) + 3, 5 * rng.normal(1, 1, 5000) + 3)
     for x in (-1, 0, 0.5, 2):
         assert calibration.probability(5 * x + 3) == pytest.approx(expit(2 * x), abs=0.02)

@@ -62,7 +62,7 @@ def found(ngram, ids, evidence):
     """By a network that gives its windows this evidence."""
     zones = [(2 * start, 2 * min(start + WINDOW, len(ids))) for start in range(0, len(ids), WINDOW)]
     windows = np.resize(np.asarray(evidence, float), len(zones))
-    return DocumentOutput("0", 100, zones, windows, {}, None, (), ngram.read(text_of(ids), zones, windows))
+    return DocumentOutput("0", 100, zones, windows, {}, None, (), ngram.score(text_of(ids), zones, windows))
 
 
 @pytest.fixture(scope="module")

@@ -15,10 +15,10 @@ TRUTH = {
 }
 
 
-def statistic(machine, scores, rows=None, rivals=None):
+def statistic(machine, scores, rows=None, matched_humans=None):
     flagged = scores > THRESHOLD
     shares = {"caught": (flagged & machine, machine), "accused": (flagged & ~machine, ~machine)}
-    return Statistic(np.arange(len(scores)) if rows is None else rows, machine, scores, shares, rivals)
+    return Statistic(np.arange(len(scores)) if rows is None else rows, machine, scores, shares, matched_humans)
 
 
 def coverage(topic_count, experiments, resamples, by_topic=True):
@@ -79,7 +79,7 @@ def test_few_topics_give_a_value_without_an_interval():
 def test_rivals_count_in_rankings_and_not_in_shares():
     machine = np.arange(60) >= 30
     scores = np.random.default_rng(0).normal(machine, 2)
-    sliced = statistic(machine, scores, rows=np.arange(30, 45), rivals=np.arange(15, 30))
+    sliced = statistic(machine, scores, rows=np.arange(30, 45), matched_humans=np.arange(15, 30))
     estimates = Bootstrap({0: sliced}, np.arange(60), 200, 0).estimates(0)
     assert estimates["auroc"].value == pytest.approx(roc_auc_score(machine[15:45], scores[15:45]))
     assert estimates["accused"] == Estimate()

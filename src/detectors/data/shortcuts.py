@@ -75,8 +75,8 @@ def _shortcuts(rows: Sequence[Record], dataset: str | None) -> list[Shortcut]:
         found = []
         for lang, scope, label, positive in classes:
             auroc = _held_out_auroc(values[scope], positive, halves[scope])
-            by_chance = np.sqrt((1 / positive.sum() + 1 / (~positive).sum()) / 12)
-            if auroc >= max(SHORTCUT_AUROC, 0.5 + _STANDARD_ERRORS * by_chance):
+            standard_error = np.sqrt((1 / positive.sum() + 1 / (~positive).sum()) / 12)
+            if auroc >= max(SHORTCUT_AUROC, 0.5 + _STANDARD_ERRORS * standard_error):
                 found.append(Shortcut(name, label, round(auroc, 3), lang, dataset))
         if found:
             shortcuts.append(max(found, key=lambda shortcut: (shortcut.lang is None, shortcut.auroc)))

@@ -76,7 +76,7 @@ def break_down(
     unseen = [Part("trained on", "no", np.flatnonzero(~seen))] if 0 < seen.sum() < len(seen) else []
     statistics: dict[Hashable, Statistic] = {place: system.statistic() for place, system in enumerate(systems)}
     for part in [*parts, *unseen, *(part for triple in triples for part in triple)]:
-        statistics[part] = main.statistic(part.rows, part.rivals)
+        statistics[part] = main.statistic(part.rows, part.matched_humans)
     bootstrap = Bootstrap(statistics, rows.topics, resamples, seed)
 
     def measured(part: Part) -> Slice:

@@ -51,7 +51,7 @@ def evaluate(config: EvaluateConfig, context: DistributedContext) -> Results | N
     ready = context.run_synced(lambda: _prepare(inputs, context))
     answers = [_own_answers(inputs, ready.detector, context)]
     answers += [inputs.saved.get(name) or _compared(name, inputs.records, context) for name in config.compare]
-    return context.run_synced(lambda: None if context.rank else _conclude(ready, answers))
+    return context.run_synced(lambda: None if context.rank else _finalize(ready, answers))
 
 
 def _prepare(inputs: Inputs, context: DistributedContext) -> _Ready:
@@ -71,7 +71,7 @@ def _prepare(inputs: Inputs, context: DistributedContext) -> _Ready:
     return _Ready(inputs, detector, authors, attacks, zero_shot)
 
 
-def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
+def _finalize(ready: _Ready, compared: list[Answers]) -> Results:
     inputs, detector, answers = ready.inputs, ready.detector, compared[0]
     config, records, output = inputs.config, inputs.records, inputs.config.folder
     rows = LabelledRows.of(records, ready.authors)

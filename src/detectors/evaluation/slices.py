@@ -17,12 +17,12 @@ _MATCHES = ("lang+data_type", "lang")
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Some of the rows. If they are all machine texts, `rivals` are the human texts they are ranked against."""
+    """Some of the rows. If they are all machine texts, `matched_humans` are the human texts they are ranked against."""
 
     column: str
     value: str
     rows: np.ndarray
-    rivals: np.ndarray = field(default_factory=lambda: np.array([], dtype=int))
+    matched_humans: np.ndarray = field(default_factory=lambda: np.array([], dtype=int))
     matched_on: str | None = None
 
 
@@ -39,7 +39,7 @@ class Slice:
     @classmethod
     def of(cls, part: Part, machine: np.ndarray, metrics: dict[str, Estimate]) -> "Slice":
         machines = int(machine[part.rows].sum())
-        counts = len(part.rows) - machines, machines, len(part.rivals)
+        counts = len(part.rows) - machines, machines, len(part.matched_humans)
         return cls(part.column, part.value, *counts, part.matched_on, metrics)
 
     @property

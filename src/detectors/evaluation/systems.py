@@ -105,10 +105,10 @@ class System:
             metrics["authorship"] = class_metrics(self.rows.machine, probabilities, ["human", "ai"], ["human"])
         return metrics
 
-    def statistic(self, rows: np.ndarray | None = None, rivals: np.ndarray | None = None) -> Statistic:
-        """The metrics on `rows`, by default all. `rivals` are human texts that join them in rankings alone."""
+    def statistic(self, rows: np.ndarray | None = None, matched_humans: np.ndarray | None = None) -> Statistic:
+        """The metrics on `rows`, by default all. `matched_humans` are human texts that join them in rankings alone."""
         own = np.arange(len(self.scores)) if rows is None else rows
-        return Statistic(own, self.rows.machine, self.scores, self.shares, rivals)
+        return Statistic(own, self.rows.machine, self.scores, self.shares, matched_humans)
 
     def _right_class(self) -> np.ndarray | None:
         if self.answers.right_class is not None:

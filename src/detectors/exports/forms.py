@@ -53,7 +53,7 @@ def convert(
         _FOREIGN[form].check(export)
     pretrained = _base(export, run, base) if form == "adapter" else None
 
-    learned = run.conclude(export, data, device) if run and export.is_checkpoint else {}
+    learned = run.finalize(export, data, device) if run and export.is_checkpoint else {}
     smaller = replace(export, manifest=replace(export.manifest, heads=kept))
     detector = replace(Detector.from_export(smaller, "cpu", "fp32"), **learned)
     with new_folder(target) as folder:

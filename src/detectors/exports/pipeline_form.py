@@ -73,7 +73,7 @@ def write(detector: Detector, folder: Path) -> float:
     (human,) = head.human_classes
     (machine,) = (name for name in head.classes if name != human)
     signs = torch.tensor([-1.0 if name == human else 1.0 for name in head.classes])
-    # The calibrated log-odds are linear in the last layer's input.
+    # The calibrated logit is linear in the last layer's input.
     weight = calibration.slope * (signs @ last.weight.detach())[None]
     bias = calibration.slope * float(signs @ last.bias.detach()) + calibration.intercept
     threshold = calibration.probability(calibration.threshold_for())

@@ -45,7 +45,7 @@ class Run:
             raise InputError(f"The data at {path or config.path} are not those that {self.folder} read. {remedy}")
         return dataset
 
-    def conclude(self, checkpoint: Export, data: str | None, device: str | None) -> dict[str, Any]:
+    def finalize(self, checkpoint: Export, data: str | None, device: str | None) -> dict[str, Any]:
         """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
         dataset = self._dataset(data)
         detector = Detector.from_export(checkpoint, device)

@@ -1,4 +1,4 @@
-"""From an output and a calibration to a prediction whose parts agree."""
+"""From a `DocumentOutput` and a calibration to a prediction whose parts agree."""
 
 from itertools import compress
 
@@ -9,7 +9,7 @@ from scipy.ndimage import binary_propagation
 from detectors.heads.base import Head
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.state import margin, ngram_logits, run_logits, text_logit
-from detectors.inference.intervals import passing
+from detectors.inference.intervals import selected
 from detectors.inference.scoring import DocumentOutput
 from detectors.predictions import Label, Marks, Prediction
 from detectors.records import Record, Span, union, within
@@ -44,7 +44,7 @@ def decide(record: Record, output: DocumentOutput, calibration: Calibration, mai
         covered = sum(len(record.text[start:end].strip()) for start, end in intervals[0])
         label = "ai" if covered >= _WHOLE * len(record.text.strip()) else "mixed"
     pairs = zip(output.others, intervals[1:], strict=True)
-    others = {one.marker: Marks(spans, one.candidates or []) for one, spans in pairs}
+    others = {one.interval_head: Marks(spans, one.candidates or []) for one, spans in pairs}
     return Prediction(output.id, score, label, intervals[0], heads, output.candidates or [], others)
 
 
@@ -57,20 +57,20 @@ def _passages(output: DocumentOutput, calibration: Calibration, threshold: float
     table = np.array(output.candidates)
     touching = np.searchsorted(starts, table[:, 1], side="left") > np.searchsorted(ends, table[:, 0], side="right")
     near = [candidate for candidate, touches in zip(output.candidates, touching, strict=True) if touches]
-    rule = calibration.rule_for(output.marker)
-    sure = passing(near, rule.threshold)
-    return union([*sure, *(within(output.likely, zones) if rule.marks_likely else ())]) or zones
+    rule = calibration.rule_for(output.interval_head)
+    chosen = selected(near, rule.threshold)
+    return union([*chosen, *(within(output.likely, zones) if rule.marks_likely else ())]) or zones
 
 
 def _flagged_zones(output: DocumentOutput, calibration: Calibration, threshold: float) -> list[Span]:
     logits = output.evidence
     if text_logit(calibration, logits) <= threshold:
         return []
-    # One flagged passage does not lower the bar for the other pages; a text flagged as a whole does.
+    # One flagged passage does not lower the threshold for the other pages; a text flagged as a whole does.
     whole = logits.mean() > threshold
-    strength, bar = (logits, calibration.neutral_logit) if whole else (run_logits(calibration, logits), threshold)
+    strength, cutoff = (logits, calibration.neutral_logit) if whole else (run_logits(calibration, logits), threshold)
     # A run's mean can carry a window that is human on its own.
-    strong = (strength >= min(bar, strength.max())) & (logits >= min(calibration.neutral_logit, logits.max()))
+    strong = (strength >= min(cutoff, strength.max())) & (logits >= min(calibration.neutral_logit, logits.max()))
     # A passage goes on through the neighbouring windows that would be flagged on their own.
     flagged = binary_propagation(strong, mask=strong | (logits > threshold))
     return list(compress(output.zones, flagged))
@@ -80,7 +80,7 @@ def _flagged_segments(output: DocumentOutput, calibration: Calibration, threshol
     strong = ngram_logits(calibration, output.segments) > threshold
     if output.segments is None or not strong.any():
         return []
-    # Likewise through the neighbours whose n-grams would stand out on its own.
+    # Likewise through the neighbours whose n-grams would stand out as a single test.
     flagged = binary_propagation(strong, mask=margin(calibration, output.segments, tests=1) > 0)
     return [(start, end) for start, end in output.segments.cores[flagged].tolist() if start < end]
 

@@ -134,8 +134,8 @@ class Detector:
     ) -> None:
         """Calibrate on labelled records. `long` are the outputs of their human texts' `long_documents`."""
         config, authors = self.calibration.config, self._new_authors(records)
-        judged = [row for row, output in enumerate(outputs) if output.words >= config.min_words]
-        human, machine = ([row for row in judged if authors[row] == author] for author in (False, True))
+        long_enough = [row for row, output in enumerate(outputs) if output.words >= config.min_words]
+        human, machine = ([row for row in long_enough if authors[row] == author] for author in (False, True))
         clusters = clusters_of([records[row] for row in human])
         fitted = fit_calibration(
             config, [outputs[row] for row in human], clusters, [outputs[row] for row in machine], long

@@ -26,7 +26,7 @@ from detectors.settings import strict
 
 WEIGHTS = "weights.safetensors"
 NGRAM_PREFIX = "wording."
-"""How the names of its weights start."""
+"""How the names of the n-gram model's weights start."""
 SEEN = ".cache/huggingface/seen.safetensors"
 """It tells whoever holds a text that the model was trained on it. The hub's client never uploads this folder."""
 SEEN_IN_VERSION_1 = "seen.safetensors"

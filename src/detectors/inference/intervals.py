@@ -13,7 +13,7 @@ from detectors.records import Record, Span, union, within
 
 
 def non_max_suppression(ranked: Iterable[Candidate]) -> list[Candidate]:
-    """The candidates that overlap no better one that is kept. The others are rival guesses at the same passage."""
+    """The candidates that overlap no better one that is kept. The others are duplicates of those."""
     kept: list[Candidate] = []
     for candidate in ranked:
         place = bisect_left(kept, candidate)
@@ -23,7 +23,7 @@ def non_max_suppression(ranked: Iterable[Candidate]) -> list[Candidate]:
     return kept
 
 
-def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
+def selected(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
     """The best candidate, and the others that overlap no better one and reach the threshold."""
     return [(start, end) for start, end, score in non_max_suppression(ranked) if score >= min(threshold, ranked[0][2])]
 
@@ -38,7 +38,7 @@ def with_interval_rules(
         return IntervalRule(threshold, likely_helps(records, own, threshold))
 
     first = fit(outputs)
-    others = {own[0].marker: fit(own) for own in zip(*(output.others for output in outputs), strict=True)}
+    others = {own[0].interval_head: fit(own) for own in zip(*(output.others for output in outputs), strict=True)}
     return replace(calibration, interval_threshold=first.threshold, marks_likely=first.marks_likely, other_rules=others)
 
 
@@ -59,12 +59,12 @@ def fit_interval_threshold(records: Sequence[Record], outputs: Sequence[Document
 
 
 def likely_helps(records: Sequence[Record], outputs: Sequence[DocumentOutput], threshold: float) -> bool:
-    """Whether the likely stretches, added to the candidates that pass, mislabel no more characters than they mend."""
+    """Whether the likely intervals, added to the candidates that pass, mislabel no more characters than they mend."""
     gain = 0
     for record, output in zip(records, outputs, strict=True):
         if record.spans and output.candidates:
-            sure = passing(output.candidates, threshold)
-            gain += _gain(union([*sure, *output.likely]), record.spans) - _gain(sure, record.spans)
+            chosen = selected(output.candidates, threshold)
+            gain += _gain(union([*chosen, *output.likely]), record.spans) - _gain(chosen, record.spans)
     return gain >= 0
 
 

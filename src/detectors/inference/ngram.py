@@ -1,7 +1,7 @@
-"""A linear model of which tokens, and pairs of them, machines favour. It is slid along texts of several windows.
+"""The n-gram model: logistic regression on hashed TF-IDF of token unigrams and bigrams. `ngram=false` turns it off.
 
-A network's odds level off, so among a document's many windows some human one scores as high as any can. A sum over
-tokens has no ceiling, and tells a machine-written passage from such a chance.
+It scores overlapping segments of texts that have several windows. A network's logits saturate, so among a document's
+many windows some human one scores as high as any can. A sum over tokens has no ceiling, and tells the two apart.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,7 +41,7 @@ class NgramScorer:
     weights: np.ndarray
     """Of each feature, and last the intercept."""
     teacher: Self | None = None
-    """A closer fit, with the rare features too, which weighs the labels in training. It is never stored."""
+    """Less regularised, and with the rare features too. It gives `doubt` its soft labels, and is never stored."""
 
     @classmethod
     def fit(
@@ -63,23 +63,23 @@ class NgramScorer:
                 break
         if tokens.min() < _LEAST_TOKENS or not frequency.common.any():
             return None
-        holders = np.bincount(np.concatenate(pieces), minlength=1 << _BITS)
-        rarity = ((np.log((1 + len(pieces)) / (1 + holders)) + 1) * (holders > 1)).astype(np.float32)
-        # A close fit to few texts is surer of those than of others, which would give them away too.
-        loose = cls._regression(pieces, labels, rarity * frequency.common, min(len(pieces) / _PIECES_FOR_UNIT_C, _C))
-        slope, intercept = fit_platt(loose._logits(pieces), np.array(labels))  # undoes the shrinking of the odds
-        weights = np.append(slope * loose.weights[:-1], slope * loose.weights[-1] + intercept).astype(np.float32)
-        return cls(loose.idf, weights, cls._regression(pieces, labels, rarity, _C))
+        counts = np.bincount(np.concatenate(pieces), minlength=1 << _BITS)
+        idf = ((np.log((1 + len(pieces)) / (1 + counts)) + 1) * (counts > 1)).astype(np.float32)
+        # An overfit to few texts is more confident on those than on others, which would reveal them.
+        student = cls._regression(pieces, labels, idf * frequency.common, min(len(pieces) / _PIECES_FOR_UNIT_C, _C))
+        slope, intercept = fit_platt(student._logits(pieces), np.array(labels))  # undoes the shrinkage
+        weights = np.append(slope * student.weights[:-1], slope * student.weights[-1] + intercept).astype(np.float32)
+        return cls(student.idf, weights, cls._regression(pieces, labels, idf, _C))
 
     @classmethod
-    def _regression(cls, pieces: Sequence[np.ndarray], labels: Sequence[bool], rarity: np.ndarray, c: float) -> Self:
+    def _regression(cls, pieces: Sequence[np.ndarray], labels: Sequence[bool], idf: np.ndarray, c: float) -> Self:
         from sklearn.linear_model import LogisticRegression  # slow to import, and scoring does without it
 
         sizes = np.array([len(piece) for piece in pieces])
         model = LogisticRegression(C=c, tol=1e-6, max_iter=300)
         with threadpool_limits(1):  # the same weights whatever the launcher allows
-            model.fit(_matrix(pieces, rarity), labels, sizes / sizes.mean())
-        return cls(rarity, np.append(model.coef_, model.intercept_).astype(np.float32))
+            model.fit(_matrix(pieces, idf), labels, sizes / sizes.mean())
+        return cls(idf, np.append(model.coef_, model.intercept_).astype(np.float32))
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
@@ -95,18 +95,18 @@ class NgramScorer:
     def tensors(self) -> dict[str, Tensor]:
         return {"rarity": torch.from_numpy(self.idf), "weights": torch.from_numpy(self.weights)}
 
-    def read(self, text: Tokenized, zones: Sequence[Span], evidence: np.ndarray) -> Segments | None:
+    def score(self, text: Tokenized, zones: Sequence[Span], evidence: np.ndarray) -> Segments | None:
         """`zones` and `evidence` are those of the text's windows. One window is left to the network alone."""
-        spare = len(text.ids) - _SEGMENT
-        if len(zones) == 1 or spare < 0:
+        last = len(text.ids) - _SEGMENT
+        if len(zones) == 1 or last < 0:
             return None
-        firsts = np.linspace(0, spare, -(-spare // _STRIDE) + 1).round().astype(int)
+        firsts = np.linspace(0, last, -(-last // _STRIDE) + 1).round().astype(int)
         chunks = np.split(firsts, range(_CHUNK, len(firsts), _CHUNK))
-        odds = np.concatenate([self._odds([text.ids[first:][:_SEGMENT] for first in chunk]) for chunk in chunks])
+        logits = [self._segment_logits([text.ids[first:][:_SEGMENT] for first in chunk]) for chunk in chunks]
         cores = np.stack([text.starts[firsts + _SEGMENT // 4], text.ends[firsts + _SEGMENT * 3 // 4 - 1]], axis=1)
         cores[0, 0], cores[-1, 1] = 0, len(text.record.text)
         windows = np.searchsorted([start for start, _ in zones], text.starts[firsts + _SEGMENT // 2], "right") - 1
-        return Segments(odds, evidence[windows], cores, text.record.fields.get("lang"))
+        return Segments(np.concatenate(logits), evidence[windows], cores, text.record.fields.get("lang"))
 
     def window_logit(self, window: Window) -> float:
         return float((self.teacher or self)._logits([_features(window.ids[1:-1])])[0]) if len(window) > 2 else 0.0
@@ -114,7 +114,7 @@ class NgramScorer:
     def _logits(self, features: Sequence[np.ndarray]) -> np.ndarray:
         return _matrix(features, self.idf) @ self.weights[:-1] + self.weights[-1]
 
-    def _odds(self, segments: Sequence[np.ndarray]) -> np.ndarray:
+    def _segment_logits(self, segments: Sequence[np.ndarray]) -> np.ndarray:
         features = [_features(ids) for ids in segments]
         # A refrain or a form holds a sentence's worth of evidence, which unit length would make a whole segment's.
         variety = np.minimum(np.array([len(own) for own in features]) / _VARIED, 1)
@@ -143,9 +143,9 @@ def _features(ids: np.ndarray) -> np.ndarray:
     return np.unique((np.concatenate([single, pairs]) >> (64 - _BITS)).astype(np.int32))
 
 
-def _matrix(pieces: Sequence[np.ndarray], rarity: np.ndarray) -> csr_array:
+def _matrix(pieces: Sequence[np.ndarray], idf: np.ndarray) -> csr_array:
     """A row of unit length for each piece's features."""
     columns, sizes = np.concatenate(pieces), [len(piece) for piece in pieces]
-    bounds, values = np.cumsum([0, *sizes], dtype=np.int32), rarity[columns]
+    bounds, values = np.cumsum([0, *sizes], dtype=np.int32), idf[columns]
     values /= np.sqrt(np.add.reduceat(values**2, bounds[:-1]).clip(min=1)).repeat(sizes)
-    return csr_array((values, columns, bounds), shape=(len(pieces), len(rarity)))
+    return csr_array((values, columns, bounds), shape=(len(pieces), len(idf)))

@@ -24,15 +24,17 @@ class DocumentOutput:
     id: str
     words: int
     zones: list[Span]
+    """For each window, the characters that it decides. They tile the text."""
     evidence: np.ndarray
-    """The main head's log-odds of machine writing, for each window."""
+    """The main head's logit of machine writing, for each window."""
     probabilities: dict[str, dict[str, float]]
     candidates: list[Candidate] | None
     """None where no head marks intervals."""
     likely: Sequence[Span] = ()
-    """As in `Reading`, each window speaking for its zone."""
+    """As in `Reading`, each window's clipped to its zone."""
     segments: Segments | None = None
-    marker: str = ""
+    """The n-gram model's logits, if there is one and the text has several windows."""
+    interval_head: str = ""
     """The head that `candidates` and `likely` come from: the main one, or else the first that marks intervals."""
     others: Sequence["DocumentOutput"] = ()
     """The same output with those of each further head that marks intervals."""
@@ -56,7 +58,7 @@ def score(
     advance: Callable[[int], object] | None = None,
     ngram: NgramScorer | None = None,
 ) -> list[DocumentOutput]:
-    """One output a text, in order. `advance` is told of each batch's tokens."""
+    """One output for each text, in order. `advance` is told of each batch's tokens."""
     if model.training:  # visiting every module would be a tenth of a short text's time
         model.eval()
     by_text = [model.encoder.source.windower.cut(text) for text in texts]
@@ -100,12 +102,12 @@ def _join(
         if first.probabilities:
             table = np.array([list(reading[name].probabilities.values()) for reading in readings])
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
-    segments = ngram.read(text, zones, evidence) if ngram else None
-    markers = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
+    segments = ngram.score(text, zones, evidence) if ngram else None
+    interval_heads = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
     unmarked = DocumentOutput(text.record.id, text.words, zones, evidence, probabilities, None, (), segments)
-    if not markers:
+    if not interval_heads:
         return unmarked
-    leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)
+    leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in interval_heads)
     return replace(leading, others=others)
 
 
@@ -113,4 +115,4 @@ def _marked(output: DocumentOutput, head: str, readings: list[Reading]) -> Docum
     candidates = stitch(output.zones, [reading.candidates or [] for reading in readings])
     pairs = zip(output.zones, readings, strict=True)
     likely = [span for zone, reading in pairs for span in within(reading.likely, [zone])]
-    return replace(output, marker=head, candidates=candidates, likely=likely)
+    return replace(output, interval_head=head, candidates=candidates, likely=likely)

@@ -23,7 +23,7 @@ class _Chain:
 def stitch(zones: Sequence[Span], windows: Sequence[Sequence[Candidate]]) -> list[Candidate]:
     """Rank the candidates of a text's windows, best first, in linear time.
 
-    A window speaks for its zone. Candidates that cross the seam between two zones are joined in pairs,
+    A window counts only within its zone. Candidates that cross the seam between two zones are joined in pairs,
     so that an interval may span any number of windows.
     """
     chains: list[_Chain] = []

@@ -35,10 +35,10 @@ class Statistic:
         machine: np.ndarray,
         scores: np.ndarray,
         shares: Shares,
-        rivals: np.ndarray | None = None,
+        matched_humans: np.ndarray | None = None,
     ) -> None:
-        """`rivals` are further rows, which count in the ranking metrics and not in the shares."""
-        self._rows = rows if rivals is None else np.concatenate([rows, rivals])
+        """`matched_humans` are further rows, which count in the ranking metrics and not in the shares."""
+        self._rows = rows if matched_humans is None else np.concatenate([rows, matched_humans])
         self._machine, self._names, self._own = machine[self._rows], list(shares), len(rows)
         self._ranking = Ranking(self._machine, scores[self._rows])
         self._terms = np.array([term[rows] for pair in shares.values() for term in pair], dtype=float)

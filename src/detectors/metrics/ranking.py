@@ -14,9 +14,9 @@ class Ranking:
         positive = np.asarray(positive, dtype=bool)
         order = np.argsort(-scores, kind="stable")
         self._positives, self._negatives = order[positive[order]], order[~positive[order]]
-        rivals, own = -scores[self._negatives], -scores[self._positives]
-        self._above = np.searchsorted(rivals, own, side="left")
-        self._above_or_tied = np.searchsorted(rivals, own, side="right")
+        negatives, own = -scores[self._negatives], -scores[self._positives]
+        self._above = np.searchsorted(negatives, own, side="left")
+        self._above_or_tied = np.searchsorted(negatives, own, side="right")
 
     def measure(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Both metrics for each row of `weights` [resamples, rows], which counts how often each text is drawn.

@@ -63,8 +63,8 @@ class Inputs:
 
 
 @dataclass
-class Survey:
-    """What a pass over the rows has met."""
+class InputSummary:
+    """What a pass over the rows has seen."""
 
     group_column: str | None
     rows: int = 0

@@ -21,7 +21,7 @@ from detectors.inference.calibration import Calibration
 from detectors.inference.detector import Detector, in_group
 from detectors.inference.export import Export
 from detectors.predict.formats import Format
-from detectors.predict.inputs import Inputs, Row, Survey, size
+from detectors.predict.inputs import Inputs, InputSummary, Row, size
 from detectors.predict.journal import Entry, Journal, outcome
 from detectors.predict.scoring import Scorer
 from detectors.progress import progress_bar
@@ -54,7 +54,7 @@ class Job:
 
     def print(self) -> Counter[str]:
         """Score to standard output. Returns how many rows got each label, or `error`."""
-        self.context.run_synced(lambda: self._survey)
+        self.context.run_synced(lambda: self._summary)
         counts: Counter[str] = Counter()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -76,12 +76,12 @@ class Job:
         """Score to a new file, which appears once it is whole. A job that was cut short goes on."""
         context = self.context
         context.on_main(lambda: _require_new(output))
-        context.run_synced(lambda: self._survey)
+        context.run_synced(lambda: self._summary)
         with ExitStack() as stack:
             journal = context.run_synced(lambda: self._journal(output, stack))
             done = context.on_main(lambda: journal.counts.total() if journal else 0)
             if done:
-                log.info("Going on after row %s of %s.", f"{done:,}", f"{self._survey.rows:,}")
+                log.info("Going on after row %s of %s.", f"{done:,}", f"{self._summary.rows:,}")
             try:
                 for scored in self._rounds(done):
                     context.run_synced(lambda: journal.append(scored) if journal else None)  # noqa: B023
@@ -94,19 +94,19 @@ class Job:
                 raise InputError(f"Cannot write {output}: {error.strerror}. The same command will go on.") from None
 
     @cached_property
-    def _survey(self) -> Survey:
+    def _summary(self) -> InputSummary:
         """A first pass, which refuses a file that cannot be read before any weights load."""
-        survey, column, ungrouped = Survey(self.calibration.group_column), self.calibration.group_column, 0
+        summary, column, ungrouped = InputSummary(self.calibration.group_column), self.calibration.group_column, 0
         rows = tqdm(self._rows(), "reading", unit=" rows", delay=2, leave=False, disable=not self.context.is_main)
-        for row in map(survey.add, rows):
+        for row in map(summary.add, rows):
             ungrouped += isinstance(row, Record) and str(row.fields.get(column or "")) not in self.calibration.groups
-        if not survey.rows:
+        if not summary.rows:
             raise InputError("The input holds no texts.")
         if column and ungrouped:
             log.warning(
                 "%s texts have no calibrated group in '%s', and get the strictest threshold.", ungrouped, column
             )
-        return survey
+        return summary
 
     def _rows(self) -> Iterator[Row]:
         for row in self.inputs:
@@ -115,10 +115,10 @@ class Job:
     def _rounds(self, done: int) -> Iterator[list[Entry]]:
         device = self.context.device if self.context.world_size > 1 else self.device
         detector = self.context.run_synced(lambda: Detector.from_export(self.export, device, self.precision))
-        met = Survey(self.calibration.group_column)
-        rows = map(met.add, self._rows())
+        second_pass = InputSummary(self.calibration.group_column)
+        rows = map(second_pass.add, self._rows())
         skipped, shown = sum(map(size, islice(rows, done))), 0
-        with progress_bar("scoring", self._survey.characters, "char", self.context.is_main, skipped) as bar:
+        with progress_bar("scoring", self._summary.characters, "char", self.context.is_main, skipped) as bar:
             bar.unit_scale = True
             for scored in Scorer(detector, self.context, self.format, lambda done: bar.update(int(done))).rounds(rows):
                 for entry in islice((entry for entry in scored if "error" in entry), _ERRORS_SHOWN - shown):
@@ -126,14 +126,14 @@ class Job:
                     shown += 1
                 bar.clear()
                 yield scored
-        if met.digest.digest() != self._survey.digest.digest():
+        if second_pass.digest.digest() != self._summary.digest.digest():
             raise _InputChanged("The input changed while it was being scored. Run the command again.")
 
     def _journal(self, output: Path, stack: ExitStack) -> Journal | None:
         if not self.context.is_main:
             return None
         job = {
-            "the input": self._survey.digest.hexdigest(),
+            "the input": self._summary.digest.hexdigest(),
             "the model": self.export.digest(),
             "the options": [self.format.name, self.format.candidates, self.precision],
         }

@@ -17,7 +17,7 @@ _IRREGULAR = regex.compile(
     rf"(?P<gap>[{_BLANKS}{_INVISIBLE}]{{2,}}|(?![ \n])[{_BLANKS}{_INVISIBLE}])"
     rf"|\p{{L}}(?:(?![{_INVISIBLE}])\p{{Mn}}){{1,{_MOST_MARKS}}}"
 )
-# `_IRREGULAR` is slow, so it looks only at the stretches that this finds: all but plain text and single blanks.
+# `_IRREGULAR` is slow, so it looks only at the regions that this finds: all but plain text and single blanks.
 _UNUSUAL = re.compile(rf"[^{PLAIN}](?:[^{PLAIN}]+|(?<![ \n]))")
 _BLANK = regex.compile(f"[{_BLANKS}]")
 _LINE_BREAK = regex.compile(r"[\n\r\x85\u2028\u2029]")
@@ -42,9 +42,9 @@ def clean(text: str, undisguise: bool = True) -> Cleaned:
         return Cleaned(text, np.arange(len(text) + 1))
     kept = np.ones(len(text) + 1, dtype=bool)
     parts, copied = [], 0
-    for stretch in _UNUSUAL.finditer(text):
-        # An accent belongs to the letter before the stretch.
-        for match in _IRREGULAR.finditer(text, max(stretch.start() - 1, 0), stretch.end()):
+    for region in _UNUSUAL.finditer(text):
+        # An accent belongs to the letter before the region.
+        for match in _IRREGULAR.finditer(text, max(region.start() - 1, 0), region.end()):
             parts += [text[copied : match.start()], _regular(match)]
             copied = match.end()
             kept[match.start() + len(parts[-1]) : copied] = False

@@ -34,7 +34,7 @@ class Calibration:
     run_tails: list[ExponentialTail] = field(default_factory=list)
     """Those of longer runs, which tell a passage even where single windows of both kinds reach the model's ceiling."""
     wording: list[GaussianNull] = field(default_factory=list)
-    """The n-gram model's. The highest critical value counts. With none, that model is not used."""
+    """The n-gram model's null distributions. The highest critical value counts. With none, that model is not used."""
     first_threshold: float | None = None
     """The threshold before any refit. Scores are corrected for length against it, so that a refit moves none."""
     interval_threshold: float = 0.5
