@@ -197,13 +197,17 @@ def run(train_long):
 
 
 def test_switched_off_it_is_neither_fitted_nor_stored_nor_given_a_share_of_the_rate(
-    train_long, run, tmp_path, monkeypatch, read_json
+    train_long, tmp_path, monkeypatch, read_json
 ):
-    monkeypatch.setattr(NgramScorer, "fit", lambda *_: pytest.fail("it was fitted"))
-    off = train_long("ngram=false")
-    best = read_json(off / "metrics.json")["run"]["best_checkpoint"]
-    assert main(["export", str(off / "checkpoints" / best), "--output", str(tmp_path / "checkpoint")]) == 0
-    on = Detector.load(run).calibration
+    with monkeypatch.context() as patch:
+        patch.setattr(NgramScorer, "fit", lambda *_: pytest.fail("it was fitted"))
+        off = train_long("ngram=false")
+        best = off / "checkpoints" / read_json(off / "metrics.json")["run"]["best_checkpoint"]
+        assert main(["export", str(best), "--output", str(tmp_path / "checkpoint")]) == 0
+    config = off / "config.yaml"  # as release 0.3.0 wrote it, which always fitted the n-gram model
+    config.write_text(config.read_text().replace("ngram: false\n", ""))
+    assert main(["export", str(best), "--output", str(tmp_path / "on")]) == 0
+    on = Detector.load(tmp_path / "on").calibration
     for folder in (off / "export", tmp_path / "checkpoint"):
         detector = Detector.load(folder)
         assert (detector.ngram, detector.calibration.wording) == (None, [])
