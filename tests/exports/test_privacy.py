@@ -80,7 +80,7 @@ def test_the_table_does_not_tell_a_thousand_real_texts_from_others(shared):
     members, signs = np.arange(3000) < 1000, [1 if row["label"] == "ai" else -1 for row in rows]
 
     def attacks(table):
-        known = [(table.rarity[own] > 0).mean() for own in features]
+        known = [(table.idf[own] > 0).mean() for own in features]
         return roc_auc_score(members, known), roc_auc_score(members, signs * table._logits(features))
 
     assert max(attacks(NgramScorer.from_tensors(ngram.tensors()))) < 0.6
