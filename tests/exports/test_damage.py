@@ -14,7 +14,7 @@ from detectors import Detector, InputError
 from detectors.cli.main import main
 from detectors.inference.export import SEEN, Export
 
-RELEASED = Path(__file__).parent / "frozen" / "v1-released"
+RELEASED = Path(__file__).parent / "frozen" / "v1"
 TEXTS = json.loads((RELEASED / "recorded.json").read_text())["texts"]
 
 
@@ -114,7 +114,9 @@ def edit(folder, key, value):
         ("overall.human_texts", -3),
         ("interval_threshold", 7),
         ("tail_scale", -1),
+        ("run_tails", None),
         ("run_tails.0.run", 0),
+        ("wording", None),
         ("wording.0.spread", -1),
         ("wording.0.rate", 0),
     ],
@@ -132,7 +134,7 @@ def test_an_impossible_calibration_is_refused(old, key, value):
         ("weights", "wording.weights", torch.inf, "not finite"),
         ("weights", "heads.authorship.layers.4.weight", 0, "partly zeros"),
         ("weights", "wording.rarity", 0, "partly zeros"),
-        ("weights", "wording.rarity", None, "wording is missing"),
+        ("weights", "wording.rarity", None, "n-gram model is missing"),
         ("encoder/model", "embeddings.LayerNorm.weight", torch.nan, "not finite"),
         ("encoder/model", "encoder.layer.0.output.dense.weight", 0, "partly zeros"),
     ],

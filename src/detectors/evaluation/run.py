@@ -16,11 +16,11 @@ from detectors.evaluation.config import EvaluateConfig
 from detectors.evaluation.embedding_map import MIN_TEXTS, embedding_map
 from detectors.evaluation.findings import findings
 from detectors.evaluation.inputs import Inputs, read_inputs
+from detectors.evaluation.labelled import LabelledRows, labelled_machine, require_authors
 from detectors.evaluation.published import published_protocol
 from detectors.evaluation.report import write_report
 from detectors.evaluation.results import Results, break_down
 from detectors.evaluation.robustness import attack_study
-from detectors.evaluation.rows import LabelledRows, labelled_machine, require_authors
 from detectors.evaluation.scoring import embed, predict_together, require_same_model, with_right_class
 from detectors.evaluation.systems import Answers, System
 from detectors.files import write_json, write_jsonl
@@ -51,7 +51,7 @@ def evaluate(config: EvaluateConfig, context: DistributedContext) -> Results | N
     ready = context.run_synced(lambda: _prepare(inputs, context))
     answers = [_own_answers(inputs, ready.detector, context)]
     answers += [inputs.saved.get(name) or _compared(name, inputs.records, context) for name in config.compare]
-    return context.run_synced(lambda: None if context.rank else _conclude(ready, answers))
+    return context.run_synced(lambda: None if context.rank else _finalize(ready, answers))
 
 
 def _prepare(inputs: Inputs, context: DistributedContext) -> _Ready:
@@ -71,7 +71,7 @@ def _prepare(inputs: Inputs, context: DistributedContext) -> _Ready:
     return _Ready(inputs, detector, authors, attacks, zero_shot)
 
 
-def _conclude(ready: _Ready, compared: list[Answers]) -> Results:
+def _finalize(ready: _Ready, compared: list[Answers]) -> Results:
     inputs, detector, answers = ready.inputs, ready.detector, compared[0]
     config, records, output = inputs.config, inputs.records, inputs.config.folder
     rows = LabelledRows.of(records, ready.authors)

@@ -1,7 +1,6 @@
 """What the folder of a training run knows about the checkpoints and the export in it."""
 
 import json
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,15 +11,13 @@ import yaml
 from detectors.data.config import DataConfig
 from detectors.data.dataset import Dataset, load_dataset
 from detectors.errors import InputError
+from detectors.inference.calibration.texts import long_documents
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
-from detectors.inference.fitting import long_documents
-from detectors.inference.recalibration import find_with_progress
-from detectors.inference.wording import Wording
+from detectors.inference.ngram import NgramScorer
+from detectors.inference.recalibration import score_with_progress
 from detectors.settings import strict
 from detectors.text.identity import digests_of
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,28 +45,22 @@ class Run:
             raise InputError(f"The data at {path or config.path} are not those that {self.folder} read. {remedy}")
         return dataset
 
-    def conclude(self, checkpoint: Export, data: str | None, device: str | None) -> dict[str, Any]:
+    def finalize(self, checkpoint: Export, data: str | None, device: str | None) -> dict[str, Any]:
         """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
         dataset = self._dataset(data)
         detector = Detector.from_export(checkpoint, device)
         train, valid = dataset.splits["train"], dataset.splits["valid"]
-        detector.seen = np.unique(np.concatenate([digests_of(train), *self._seen_earlier()]))
-        windower = detector.model.encoder.source.windower
-        detector.wording = Wording.fit(len(train), lambda row: windower.tokenize([train[row]])[0], detector.is_machine)
+        detector.seen = np.union1d(detector.seen, digests_of(train))  # release 0.3.0 listed them unfolded
+        if self.config.get("ngram", True):  # release 0.3.0 had no such setting
+            tokenize = detector.model.encoder.source.windower.tokenize
+            detector.ngram = NgramScorer.fit(len(train), lambda row: tokenize([train[row]])[0], detector.is_machine)
         long = long_documents(detector.new_humans(valid))
-        findings = find_with_progress(detector, [*valid, *long], "calibrating")
-        own, joined = findings[: len(valid)], findings[len(valid) :]
+        outputs = score_with_progress(detector, [*valid, *long], "calibrating")
+        own, joined = outputs[: len(valid)], outputs[len(valid) :]
         detector.fit_calibration(valid, own, joined)
         split = "test" if "test" in dataset.splits else "valid"
         records = dataset.splits[split]
-        scored = own if split == "valid" else find_with_progress(detector, records, "measuring")
-        metrics = detector.measure(records, detector.judge(records, scored))
+        scored = own if split == "valid" else score_with_progress(detector, records, "measuring")
+        metrics = detector.measure(records, detector.decide(records, scored))
         detector.provenance |= {"split": split, "metrics": metrics, "data_fingerprint": dataset.fingerprint}
-        return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "wording")}
-
-    def _seen_earlier(self) -> list[np.ndarray]:
-        try:
-            return [Export.open(start).seen()] if (start := self.config.get("init_from")) else []
-        except InputError as error:
-            log.warning("The export will not know which texts init_from was trained on: %s", error)
-            return []
+        return {name: getattr(detector, name) for name in ("calibration", "provenance", "seen", "ngram")}

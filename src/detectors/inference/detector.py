@@ -18,12 +18,12 @@ from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
 from detectors.inference.calibration.fit import fit_calibration
-from detectors.inference.export import WORDING, Export
-from detectors.inference.findings import Finding, find, scoring_tokens
-from detectors.inference.fitting import checked_clusters, staleness
+from detectors.inference.calibration.texts import checked_clusters, exclusion_reasons
+from detectors.inference.decision import decide
+from detectors.inference.export import NGRAM_PREFIX, Export
 from detectors.inference.intervals import with_interval_rules
-from detectors.inference.verdicts import judge
-from detectors.inference.wording import Wording
+from detectors.inference.ngram import NgramScorer
+from detectors.inference.scoring import DocumentOutput, score, scoring_tokens
 from detectors.metrics.verdicts import verdict_metrics
 from detectors.model import Model, build_heads, under
 from detectors.precision import Precision, default_device
@@ -50,7 +50,7 @@ class Detector:
     """What it was trained on, and how it scored."""
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
     """Digests of the texts that it was trained on."""
-    wording: Wording | None = field(default=None, repr=False)
+    ngram: NgramScorer | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -79,7 +79,7 @@ class Detector:
         remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""
         require_room(needed, source.config, device, remedy)
         stored = export.weights()
-        wording = Wording.from_tensors(under(WORDING, stored)) if calibration.wording else None
+        ngram = NgramScorer.from_tensors(under(NGRAM_PREFIX, stored)) if calibration.wording else None
         with torch.random.fork_rng([]):
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
             try:
@@ -87,7 +87,7 @@ class Detector:
                 encoder.settle()
             except SafetensorError as error:
                 raise InputError(f"The weights of {encoder.source.config.name} are damaged: {error}") from None
-        return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), wording)
+        return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), ngram)
 
     def predict(
         self,
@@ -108,37 +108,39 @@ class Detector:
     def stream(self, records: Iterable[Record]) -> Iterator[Prediction]:
         """Predictions in order, for any number of records, in flat memory."""
         for chunk in _chunks(records):
-            yield from self.judge(chunk, self.find(chunk))
+            yield from self.decide(chunk, self.score(chunk))
 
-    def find(self, records: Sequence[Record], advance: Callable[[float], object] | None = None) -> list[Finding]:
+    def score(
+        self, records: Sequence[Record], advance: Callable[[float], object] | None = None
+    ) -> list[DocumentOutput]:
         """The model's output before calibration. `advance` is told how many characters each batch stands for."""
-        return [finding for chunk in _chunks(records) for finding in self._find(chunk, advance)]
+        return [output for chunk in _chunks(records) for output in self._score(chunk, advance)]
 
-    def _find(self, records: Sequence[Record], advance: Callable[[float], object] | None) -> list[Finding]:
+    def _score(self, records: Sequence[Record], advance: Callable[[float], object] | None) -> list[DocumentOutput]:
         windower = self.model.encoder.source.windower
         texts = windower.tokenize(records)
         if advance is None:
-            return find(self.model, self.main, texts, wording=self.wording)
+            return score(self.model, self.main, texts, ngram=self.ngram)
         tokens = sum(len(window) for text in texts for window in windower.cut(text))
         characters = sum(len(record.text) for record in records)
-        return find(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.wording)
+        return score(self.model, self.main, texts, None, lambda done: advance(done * characters / tokens), self.ngram)
 
-    def judge(self, records: Sequence[Record], findings: Sequence[Finding]) -> list[Prediction]:
+    def decide(self, records: Sequence[Record], outputs: Sequence[DocumentOutput]) -> list[Prediction]:
         main = self.model.heads[self.main]
-        return [
-            judge(record, finding, self.calibration, main) for record, finding in zip(records, findings, strict=True)
-        ]
+        return [decide(record, output, self.calibration, main) for record, output in zip(records, outputs, strict=True)]
 
-    def fit_calibration(self, records: Sequence[Record], findings: Sequence[Finding], long: Sequence[Finding]) -> None:
-        """Calibrate on labelled records. `long` are the findings of their human texts' `long_documents`."""
+    def fit_calibration(
+        self, records: Sequence[Record], outputs: Sequence[DocumentOutput], long: Sequence[DocumentOutput]
+    ) -> None:
+        """Calibrate on labelled records. `long` are the outputs of their human texts' `long_documents`."""
         config, authors = self.calibration.config, self._new_authors(records)
-        judged = [row for row, finding in enumerate(findings) if finding.words >= config.min_words]
-        human, machine = ([row for row in judged if authors[row] == author] for author in (False, True))
+        long_enough = [row for row, output in enumerate(outputs) if output.words >= config.min_words]
+        human, machine = ([row for row in long_enough if authors[row] == author] for author in (False, True))
         clusters = clusters_of([records[row] for row in human])
         fitted = fit_calibration(
-            config, [findings[row] for row in human], clusters, [findings[row] for row in machine], long
+            config, [outputs[row] for row in human], clusters, [outputs[row] for row in machine], long
         )
-        self.calibration = with_interval_rules(fitted, records, findings)
+        self.calibration = with_interval_rules(fitted, records, outputs)
 
     def new_humans(self, records: Sequence[Record]) -> list[Record]:
         """Those that can bound a false-positive rate."""
@@ -147,7 +149,7 @@ class Detector:
         return human
 
     def _new_authors(self, records: Sequence[Record]) -> list[bool | None]:
-        stale = staleness(records, self.seen)
+        stale = exclusion_reasons(records, self.seen)
         return [None if reason else self.is_machine(record) for record, reason in zip(records, stale, strict=True)]
 
     def is_machine(self, record: Record) -> bool | None:

@@ -7,24 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from detectors.inference.calibration.state import Calibration, IntervalRule
-from detectors.inference.findings import Finding
+from detectors.inference.scoring import DocumentOutput
 from detectors.predictions import Candidate
-from detectors.records import Record, Span, within
+from detectors.records import Record, Span, union, within
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """The union of intervals, sorted and disjoint."""
-    union: list[Span] = []
-    for start, end in sorted(spans):
-        if union and start <= union[-1][1]:
-            union[-1] = (union[-1][0], max(end, union[-1][1]))
-        else:
-            union.append((start, end))
-    return union
-
-
-def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
-    """The candidates that overlap no better one that is kept. The others are rival guesses at the same passage."""
+def non_max_suppression(ranked: Iterable[Candidate]) -> list[Candidate]:
+    """The candidates that overlap no better one that is kept. The others are duplicates of those."""
     kept: list[Candidate] = []
     for candidate in ranked:
         place = bisect_left(kept, candidate)
@@ -34,34 +23,34 @@ def disjoint(ranked: Iterable[Candidate]) -> list[Candidate]:
     return kept
 
 
-def passing(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
+def selected(ranked: Sequence[Candidate], threshold: float) -> list[Span]:
     """The best candidate, and the others that overlap no better one and reach the threshold."""
-    return [(start, end) for start, end, score in disjoint(ranked) if score >= min(threshold, ranked[0][2])]
+    return [(start, end) for start, end, score in non_max_suppression(ranked) if score >= min(threshold, ranked[0][2])]
 
 
 def with_interval_rules(
-    calibration: Calibration, records: Sequence[Record], findings: Sequence[Finding]
+    calibration: Calibration, records: Sequence[Record], outputs: Sequence[DocumentOutput]
 ) -> Calibration:
     """A rule for each head that marks intervals."""
 
-    def fit(own: Sequence[Finding]) -> IntervalRule:
+    def fit(own: Sequence[DocumentOutput]) -> IntervalRule:
         threshold = fit_interval_threshold(records, own)
         return IntervalRule(threshold, likely_helps(records, own, threshold))
 
-    first = fit(findings)
-    others = {own[0].marker: fit(own) for own in zip(*(finding.others for finding in findings), strict=True)}
+    first = fit(outputs)
+    others = {own[0].interval_head: fit(own) for own in zip(*(output.others for output in outputs), strict=True)}
     return replace(calibration, interval_threshold=first.threshold, marks_likely=first.marks_likely, other_rules=others)
 
 
-def fit_interval_threshold(records: Sequence[Record], findings: Sequence[Finding]) -> float:
+def fit_interval_threshold(records: Sequence[Record], outputs: Sequence[DocumentOutput]) -> float:
     """The candidate score that mislabels the fewest characters of the texts that hold machine writing."""
     # A text's best candidate is marked at any threshold.
     optional = [
         (score, _gain([(start, end)], record.spans))
-        for record, finding in zip(records, findings, strict=True)
-        if record.spans and finding.candidates
-        for start, end, score in disjoint(finding.candidates)
-        if score < finding.candidates[0][2]
+        for record, output in zip(records, outputs, strict=True)
+        if record.spans and output.candidates
+        for start, end, score in non_max_suppression(output.candidates)
+        if score < output.candidates[0][2]
     ]
     scores, gains = np.array(optional).reshape(-1, 2).T
     # Of thresholds that do equally well, the one nearest 0.5 is likeliest to hold on other texts.
@@ -69,13 +58,13 @@ def fit_interval_threshold(records: Sequence[Record], findings: Sequence[Finding
     return max(thresholds, key=lambda threshold: gains[scores >= threshold].sum())
 
 
-def likely_helps(records: Sequence[Record], findings: Sequence[Finding], threshold: float) -> bool:
-    """Whether the likely stretches, added to the candidates that pass, mislabel no more characters than they mend."""
+def likely_helps(records: Sequence[Record], outputs: Sequence[DocumentOutput], threshold: float) -> bool:
+    """Whether the likely intervals, added to the candidates that pass, mislabel no more characters than they mend."""
     gain = 0
-    for record, finding in zip(records, findings, strict=True):
-        if record.spans and finding.candidates:
-            sure = passing(finding.candidates, threshold)
-            gain += _gain(merged([*sure, *finding.likely]), record.spans) - _gain(sure, record.spans)
+    for record, output in zip(records, outputs, strict=True):
+        if record.spans and output.candidates:
+            chosen = selected(output.candidates, threshold)
+            gain += _gain(union([*chosen, *output.likely]), record.spans) - _gain(chosen, record.spans)
     return gain >= 0
 
 

@@ -13,10 +13,10 @@ from detectors.data.problems import brief
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration, Threshold, VerdictConfig
 from detectors.inference.calibration.state import text_logit
+from detectors.inference.calibration.texts import checked_clusters, exclusion_reasons
 from detectors.inference.calibration.threshold import fit_threshold
 from detectors.inference.detector import Detector
-from detectors.inference.findings import Finding
-from detectors.inference.fitting import checked_clusters, staleness
+from detectors.inference.scoring import DocumentOutput
 from detectors.records import Record
 from detectors.settings import suggest
 
@@ -39,7 +39,7 @@ def usable(records: Sequence[Record], seen: np.ndarray, column: str | None) -> l
             )
         if label in _HUMAN and not record.spans:
             human.append(record)
-    stale = staleness(human, seen)
+    stale = exclusion_reasons(human, seen)
     kept = [record for record, reason in zip(human, stale, strict=True) if not reason]
     left_out = Counter({"are labelled as machine writing": len(records) - len(human)}) + Counter(filter(None, stale))
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
@@ -54,18 +54,18 @@ def usable(records: Sequence[Record], seen: np.ndarray, column: str | None) -> l
 
 def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictConfig, column: str | None) -> Calibration:
     """New thresholds, overall and for each value of `column`. Every text keeps its score."""
-    findings = find_with_progress(detector, human, "calibrating")
-    judged = [pair for pair in zip(human, findings, strict=True) if pair[1].words >= config.min_words]
-    if not judged:
+    outputs = score_with_progress(detector, human, "calibrating")
+    long_enough = [pair for pair in zip(human, outputs, strict=True) if pair[1].words >= config.min_words]
+    if not long_enough:
         raise InputError(f"None of the {len(human):,} texts has the {config.min_words} words that a verdict needs.")
-    if len(judged) < len(human):
-        log.warning("%s texts are too short for a verdict, and are left out.", f"{len(human) - len(judged):,}")
-    before, kept = detector.calibration, [record for record, _ in judged]
-    logits = np.array([text_logit(before, finding.evidence, finding.stretches) for _, finding in judged])
+    if len(long_enough) < len(human):
+        log.warning("%s texts are too short for a verdict, and are left out.", f"{len(human) - len(long_enough):,}")
+    before, kept = detector.calibration, [record for record, _ in long_enough]
+    logits = np.array([text_logit(before, output.evidence, output.segments) for _, output in long_enough])
     clusters = checked_clusters(kept, config)
 
     def refit(rows: np.ndarray, current: float) -> Threshold:
-        new = fit_threshold(logits[rows], clusters[rows], config, before.even_odds)
+        new = fit_threshold(logits[rows], clusters[rows], config, before.neutral_logit)
         # Too few texts can show that a threshold is too low, but not that a lower one is safe.
         enough = new.false_positive_bound <= config.false_positive_rate
         return new if enough else replace(new, evidence=max(new.evidence, current))
@@ -81,10 +81,10 @@ def recalibrated(detector: Detector, human: Sequence[Record], config: VerdictCon
     )
 
 
-def find_with_progress(detector: Detector, records: Sequence[Record], label: str) -> list[Finding]:
+def score_with_progress(detector: Detector, records: Sequence[Record], label: str) -> list[DocumentOutput]:
     total = sum(len(record.text) for record in records)
     with tqdm(desc=label, total=total, unit="char", unit_scale=True, delay=2, leave=False) as bar:
-        return detector.find(records, lambda done: bar.update(int(done)))
+        return detector.score(records, lambda done: bar.update(int(done)))
 
 
 def _check_groups(records: Sequence[Record], column: str) -> None:

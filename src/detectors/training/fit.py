@@ -13,7 +13,7 @@ import torch
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.files import PARTIAL_PREFIX, remove
-from detectors.inference.wording import Wording
+from detectors.inference.ngram import NgramScorer
 from detectors.training.build import Setup, SweepState, load_start, new_model, prepare
 from detectors.training.checkpoint import Checkpoints, TrainState
 from detectors.training.config import RunConfig
@@ -30,7 +30,7 @@ from detectors.training.run_dir import (
 )
 from detectors.training.sanity_check import miniature, quietly
 from detectors.training.tracking import Tracker
-from detectors.training.validation import find_together
+from detectors.training.validation import score_together
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,8 @@ def _run_phases(
     config, output = setup.config, Path(str(setup.config.output))
     checkpoints = Checkpoints(output / "checkpoints", config.checkpoint.keep)
     facts: dict[str, Any] = {"world_size": context.world_size, "resumed_from_step": progress.step, "encoded_tokens": 0}
-    _learn_wording(setup, context)
+    if config.ngram:
+        _fit_ngram(setup, context)
     if progress.step:
         with context.synced():
             setup.model.load_trained(checkpoints.weights(progress.name))
@@ -132,17 +133,17 @@ def _run_phases(
             setup.model.load_trained(checkpoints.weights(str(progress.best)))
 
     detector = setup.detector()
-    findings = {split: find_together(detector, context, setup.texts[split], cache) for split in setup.scored_in(index)}
+    scored = {split: score_together(detector, context, setup.texts[split], cache) for split in setup.scored_in(index)}
     facts |= {"steps": progress.step, "best_checkpoint": progress.best, "valid_score": progress.best_score}
-    return context.on_main(lambda: finalize(setup, output, findings, facts, tracker))
+    return context.on_main(lambda: finalize(setup, output, scored, facts, tracker))
 
 
-def _learn_wording(setup: Setup, context: DistributedContext) -> None:
+def _fit_ngram(setup: Setup, context: DistributedContext) -> None:
     detector, texts = setup.detector(), setup.texts["train"]
     rows = len(setup.dataset.splits["train"])  # attacked copies come after these
-    setup.wording = wording = context.on_main(lambda: Wording.fit(rows, texts.__getitem__, detector.is_machine))
+    setup.ngram = ngram = context.on_main(lambda: NgramScorer.fit(rows, texts.__getitem__, detector.is_machine))
     for head in detector.model.heads.values():
-        head.wording = wording.of_window if wording else None
+        head.ngram_logit = ngram.window_logit if ngram else None
 
 
 def begin_phase(setup: Setup, context: DistributedContext, index: int) -> FeatureCache | None:

@@ -2,7 +2,7 @@ encoder:
   name: base
   revision: null
   layer: 1
-  depth: 0.333
+  depth: 0.5
   window: 64
   overlap: 0.25
   undisguise: true
@@ -89,6 +89,7 @@ heads:
     class_weights: {}
     balanced: false
     label_smoothing: 0.0
+    doubt: 0.0
     focal_gamma: 0.0
   intervals:
     kind: intervals
@@ -101,6 +102,7 @@ heads:
     attention_dropout: 0.0
     input_dropout: 0.2
     activation: gelu
+    mixing: pooling
     decoder_layers: 2
     num_queries: 4
     temperature: 10000.0
@@ -117,6 +119,8 @@ heads:
     quality_weight: 0.5
     denoising_l1_weight: 1.0
     denoising_giou_weight: 0.2
+    token_scale: 0.06
+    sole_author: true
     coordinates: tokens
     tagger_weight: 1.0
   tags:
@@ -130,6 +134,9 @@ heads:
     attention_dropout: 0.0
     input_dropout: 0.2
     activation: gelu
+    mixing: pooling
+    token_scale: 0.06
+    sole_author: true
     num_queries: 4
 main: authorship
 monitor:
@@ -140,6 +147,7 @@ phases:
 - train: lora
   layers: 0
   epochs: 12
+  min_steps: 0
   max_steps: null
   patience: null
   batch_tokens: 256
@@ -161,20 +169,23 @@ verdict:
   min_words: 10
 preset:
   frozen:
-    depth: 0.667
-    epochs: 6
-    batch_tokens: 4096
-    lr: 0.001
+    depth: 0.5
+    epochs: 10
+    batch_tokens: 8192
+    lr: 0.0012
     warmup_steps: 100
   tuned:
-    depth: 0.333
+    depth: 0.5
     epochs: 12
     batch_tokens: 256
     lr: 0.01
     warmup_steps: 2
     lora_lr: 0.01
-    full_lr: 0.0002
+    full_lr: 0.0001
     top_layers: 2
+    crop: null
+    train: null
+    encoder_lr: null
   decoder:
     width: 8
     attention_heads: 2

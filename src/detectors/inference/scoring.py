@@ -7,9 +7,9 @@ import numpy as np
 
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.memory import device_memory
-from detectors.inference.calibration.length import Stretches
+from detectors.inference.calibration.length import Segments
+from detectors.inference.ngram import NgramScorer
 from detectors.inference.stitch import stitch
-from detectors.inference.wording import Wording
 from detectors.model import Model
 from detectors.predictions import Candidate
 from detectors.records import Span, within
@@ -20,22 +20,24 @@ _PASS_TOKENS = 96  # a CPU encodes about so many tokens in the time that a pass 
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DocumentOutput:
     id: str
     words: int
     zones: list[Span]
+    """For each window, the characters that it decides. They tile the text."""
     evidence: np.ndarray
-    """The main head's log-odds of machine writing, for each window."""
+    """The main head's logit of machine writing, for each window."""
     probabilities: dict[str, dict[str, float]]
     candidates: list[Candidate] | None
     """None where no head marks intervals."""
     likely: Sequence[Span] = ()
-    """As in `Reading`, each window speaking for its zone."""
-    stretches: Stretches | None = None
-    marker: str = ""
+    """As in `Reading`, each window's clipped to its zone."""
+    segments: Segments | None = None
+    """The n-gram model's logits, if there is one and the text has several windows."""
+    interval_head: str = ""
     """The head that `candidates` and `likely` come from: the main one, or else the first that marks intervals."""
-    others: Sequence["Finding"] = ()
-    """The same finding with those of each further head that marks intervals."""
+    others: Sequence["DocumentOutput"] = ()
+    """The same output with those of each further head that marks intervals."""
 
 
 def scoring_tokens(model: Model) -> int:
@@ -48,15 +50,15 @@ def scoring_tokens(model: Model) -> int:
     return min(32768, device_memory(encoder.device) // 10 // token_bytes)
 
 
-def find(
+def score(
     model: Model,
     main: str,
     texts: Sequence[Tokenized],
     cached: Callable[[Sequence[Window]], Features] | None = None,
     advance: Callable[[int], object] | None = None,
-    wording: Wording | None = None,
-) -> list[Finding]:
-    """One finding a text, in order. `advance` is told of each batch's tokens."""
+    ngram: NgramScorer | None = None,
+) -> list[DocumentOutput]:
+    """One output for each text, in order. `advance` is told of each batch's tokens."""
     if model.training:  # visiting every module would be a tenth of a short text's time
         model.eval()
     by_text = [model.encoder.source.windower.cut(text) for text in texts]
@@ -72,7 +74,7 @@ def find(
         if advance:
             advance(sum(map(len, batch)))
     return [
-        _join(text, [window.zone for window in group], [readings[window] for window in group], main, wording)
+        _join(text, [window.zone for window in group], [readings[window] for window in group], main, ngram)
         for text, group in zip(texts, by_text, strict=True)
     ]
 
@@ -89,8 +91,8 @@ def _with_little_padding(indices: list[int], lengths: Sequence[int]) -> Iterator
 
 
 def _join(
-    text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str, wording: Wording | None
-) -> Finding:
+    text: Tokenized, zones: list[Span], readings: list[dict[str, Reading]], main: str, ngram: NgramScorer | None
+) -> DocumentOutput:
     evidence = np.array([reading[main].evidence for reading in readings], dtype=np.float64)
     if not np.isfinite(evidence).all():
         raise FloatingPointError(f"Head '{main}' gave no finite evidence for the text '{text.record.id}'.")
@@ -100,17 +102,17 @@ def _join(
         if first.probabilities:
             table = np.array([list(reading[name].probabilities.values()) for reading in readings])
             probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
-    stretches = wording.read(text, zones, evidence) if wording else None
-    markers = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
-    unmarked = Finding(text.record.id, text.words, zones, evidence, probabilities, None, (), stretches)
-    if not markers:
+    segments = ngram.score(text, zones, evidence) if ngram else None
+    interval_heads = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
+    unmarked = DocumentOutput(text.record.id, text.words, zones, evidence, probabilities, None, (), segments)
+    if not interval_heads:
         return unmarked
-    leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in markers)
+    leading, *others = (_marked(unmarked, name, [reading[name] for reading in readings]) for name in interval_heads)
     return replace(leading, others=others)
 
 
-def _marked(finding: Finding, head: str, readings: list[Reading]) -> Finding:
-    candidates = stitch(finding.zones, [reading.candidates or [] for reading in readings])
-    pairs = zip(finding.zones, readings, strict=True)
+def _marked(output: DocumentOutput, head: str, readings: list[Reading]) -> DocumentOutput:
+    candidates = stitch(output.zones, [reading.candidates or [] for reading in readings])
+    pairs = zip(output.zones, readings, strict=True)
     likely = [span for zone, reading in pairs for span in within(reading.likely, [zone])]
-    return replace(finding, marker=head, candidates=candidates, likely=likely)
+    return replace(output, interval_head=head, candidates=candidates, likely=likely)
