@@ -67,7 +67,9 @@ class Replicated(Unwrapped):
             gradient_as_bucket_view=True,
         )
         # DDP lays out its buckets anew after its first pass. Were that a step, it would round otherwise after a resume.
-        self._ddp(batch, counts)[0].backward()
+        with context.synced():
+            loss, _ = self._ddp(batch, counts)
+        loss.backward()
         model.zero_grad()
 
     def no_sync(self) -> AbstractContextManager[None]:
