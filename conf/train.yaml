@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - lang: all
-  - encoder: mistral
+  - encoder: auto/mistral
   - data: llmtrace_detection
   - phases: frozen
   - task: detect
@@ -11,3 +11,6 @@ defaults:
 
 cache:
   dir: ${oc.env:XDG_CACHE_HOME,'~/.cache'}/detectors
+preset:
+  tuned:
+    epochs: null

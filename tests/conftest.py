@@ -96,9 +96,9 @@ def detect_run(train):
 
 @pytest.fixture(scope="session")
 def classify_run(train):
-    """It trains gently, so that its scores are graded and not all at one extreme."""
+    """It trains adapters gently, so that its scores are graded and not all at one extreme."""
     recipe = [f"preset.tuned.{value}" for value in ("epochs=4", "lr=3e-3", "lora_lr=3e-3")]
-    return train("epochs=4", "encoder.layer=2", "encoder.lora.embeddings=false", *recipe, task="classify")
+    return train("phases=lora", "epochs=4", "encoder.layer=2", *recipe, task="classify")
 
 
 @pytest.fixture(scope="session")

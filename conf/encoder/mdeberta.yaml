@@ -7,4 +7,3 @@ encoder:
   name: microsoft/mdeberta-v3-base
 preset:
   name: mdeberta
-  multilingual: null

@@ -8,6 +8,7 @@ dropout: ${preset.decoder.dropout}
 input_dropout: ${preset.decoder.input_dropout}
 attention_dropout: 0.0  # fused attention on a CPU has none
 activation: gelu
-mixing: pooling
-token_scale: 0.06
-sole_author: true
+fallback:  # for what is neither set nor taken from init_from
+  mixing: pooling
+  token_scale: 0.06
+  sole_author: true

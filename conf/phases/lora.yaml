@@ -4,7 +4,7 @@ encoder:
 phases:
   - train: lora
     epochs: ${preset.tuned.epochs}
-    min_steps: 150
+    min_steps: ${detectors.if:${.epochs},0,150}
     crop: ${oc.select:preset.tuned.crop,null}
     batch_tokens: ${preset.tuned.batch_tokens}
     lr: ${preset.tuned.lr}

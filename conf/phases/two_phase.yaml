@@ -10,7 +10,7 @@ phases:
     schedule: linear
   - train: all
     epochs: ${preset.tuned.epochs}
-    min_steps: 150
+    min_steps: ${detectors.if:${.epochs},0,150}
     crop: ${oc.select:preset.tuned.crop,null}
     batch_tokens: ${preset.tuned.batch_tokens}
     lr: ${preset.tuned.lr}

@@ -4,7 +4,7 @@ defaults:
   - /head@heads.genre: domain
   - /head@heads.family: family
   - override /lang: en
-  - override /encoder: deberta
+  - override /encoder: auto/deberta
   - override /data: pan_binary
   - override /phases: two_phase
 

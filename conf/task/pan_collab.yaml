@@ -5,7 +5,7 @@ defaults:
   - /head@heads.human_first: source
   - /head@heads.mixed_source: source
   - override /lang: en
-  - override /encoder: deberta
+  - override /encoder: auto/deberta
   - override /data: pan_collab
   - override /phases: two_phase
   - _self_

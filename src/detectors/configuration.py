@@ -23,6 +23,11 @@ _PATH_KEYS = ("path", "output", "dir", "name", "model", "init_from", "truth", "p
 # Hydra's grammar takes only ASCII in keys and bare values, so other letters pass through it in this form.
 _STAND_IN = re.compile(r"__u([0-9a-f]{5})__")
 
+# `${detectors.if:CONDITION,THEN,ELSE}`: OmegaConf has no conditional of its own.
+OmegaConf.register_new_resolver(
+    "detectors.if", lambda condition, then, other: then if condition else other, replace=True
+)
+
 
 def compose_config(name: str, overrides: Sequence[str], config_dir: Path | None = None) -> dict[str, Any]:
     """The config `conf/<name>.yaml` as plain values. `config_dir` adds a user's own groups.

@@ -17,7 +17,7 @@ STOP_IN_SECOND_PHASE = partial(faults.signal_at, "detectors.training.optimizer:O
 
 @pytest.mark.parametrize(("encoder", "size"), [("mistral", 2), ("deberta", 3)])
 def test_sharded_training_agrees_with_one_process(settings, tmp_path, corpus, read_json, encoder, size):
-    given = settings(*PHASES, "dropout=0", task="joint", encoder=encoder)
+    given = settings(*PHASES, "dropout=0", "precision=fp32", task="joint", encoder=encoder)
     plain, sharded, moved = (tmp_path / name for name in ("plain", "sharded", "moved"))
     fork(1, [*given, f"output={plain}"]).succeeded()
     fork(size, [*given, f"output={sharded}"], partial(faults.note_shards, tmp_path), fsdp=True).succeeded()
@@ -51,7 +51,9 @@ def test_the_shipped_launcher_config_resumes_exactly(settings, tmp_path):
 
 
 def test_each_epoch_is_validated_with_its_own_weights(settings, tmp_path, read_json):
-    given = settings("phases=full", "phases.0.encoder_lr=1e-3", "dropout=0", task="classify", encoder="bert")
+    given = settings(
+        "phases=full", "phases.0.encoder_lr=1e-3", "dropout=0", "precision=fp32", task="classify", encoder="bert"
+    )
     slopes = []
     for size in (1, 2):
         fork(size, [*given, f"output={tmp_path / str(size)}"], fsdp=size > 1).succeeded()

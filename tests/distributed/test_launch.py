@@ -15,7 +15,7 @@ from detectors.errors import InputError
 
 pytestmark = pytest.mark.slow
 
-SHORT = ["dropout=0", "max_steps=6"]
+SHORT = ["dropout=0", "precision=fp32", "max_steps=6"]
 
 
 @pytest.fixture(scope="module")

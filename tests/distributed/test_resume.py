@@ -146,10 +146,10 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(settings, whole, tmp_path)
 
 @pytest.mark.slow
 def test_sigterm_to_one_process_saves_and_the_run_goes_on_with_another_number(settings, train, tmp_path):
-    given = settings(*RUN, "dropout=0", f"output={tmp_path}", "resume=true")
+    given = settings(*RUN, "dropout=0", "precision=fp32", f"output={tmp_path}", "resume=true")
     outcome = fork(2, given, partial(faults.signal_at, STEP, 2, signal.SIGTERM, 1))
     assert outcome.codes == [143, 143]
     assert outcome.text.count("Stopped at step 3") == 1
     fork(3, given).succeeded()
     assert (facts(tmp_path)["world_size"], facts(tmp_path)["resumed_from_step"]) == (3, 3)
-    assert distance(train(*RUN, "dropout=0"), tmp_path) < 1e-5
+    assert distance(train(*RUN, "dropout=0", "precision=fp32"), tmp_path) < 1e-5

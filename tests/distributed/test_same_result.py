@@ -6,7 +6,13 @@ import pytest
 from distributed import faults
 from distributed.processes import distance, facts, fork, scores
 
-TWENTY_STEPS = ["dropout=0", "max_steps=20", "preset.frozen.batch_tokens=256", "preset.tuned.batch_tokens=256"]
+TWENTY_STEPS = [
+    "dropout=0",
+    "precision=fp32",
+    "max_steps=20",
+    "preset.frozen.batch_tokens=256",
+    "preset.tuned.batch_tokens=256",
+]
 TASKS = {"detect": [], "joint": ["phases=two_phase", "+head@heads.domain=domain"]}
 
 

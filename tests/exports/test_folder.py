@@ -98,7 +98,7 @@ def test_training_starts_from_an_export(train, classify_run, tmp_path, read_json
     assert main(["export", str(classify_run), "--output", str(tmp_path / "merged")]) == 0
     before = read_json(classify_run / "predictions.jsonl")
     for start in (classify_run / "export", tmp_path / "merged"):
-        still = ("epochs=1", "preset.tuned.lr=1e-12", "preset.tuned.lora_lr=1e-12", "seed=5")
+        still = ("phases=lora", "epochs=1", "preset.tuned.lr=1e-12", "preset.tuned.lora_lr=1e-12", "seed=5")
         after = read_json(train(f"init_from={start}", *still, task="classify") / "predictions.jsonl")
         assert [row["score"] for row in after] == pytest.approx([row["score"] for row in before], abs=1e-3)
 

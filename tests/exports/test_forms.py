@@ -86,7 +86,7 @@ def assert_pipeline_reproduces(folder, standalone, texts, rows):
 @pytest.mark.parametrize(
     ("encoder", "extra"),
     [
-        ("bert", ("encoder.lora.embeddings=true",)),
+        ("bert", ("phases=lora", "encoder.lora.embeddings=true")),
         ("mistral", ()),
         ("llama", ("phases=full",)),
         pytest.param("llama", ("encoder.lora.embeddings=true",), marks=pytest.mark.slow),

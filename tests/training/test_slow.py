@@ -42,7 +42,7 @@ def test_the_decoder_overfits_32_texts(short_rows, tmp_path, read_json, decoder)
     where = [f"data.path={tmp_path / 'data'}", f"cache.dir={tmp_path / 'cache'}", f"output={tmp_path / 'run'}"]
     # Each epoch shows the texts 20 times.
     length = ["data.weight=20", "preset.frozen.epochs=12", "preset.frozen.batch_tokens=1024"]
-    run("train.py", "encoder=minilm-multi", "data.leaks=keep", "dropout=0", *length, *where, *decoder)
+    run("train.py", "encoder=minilm-multi", "data.leaks=keep", "dropout=0", "precision=fp32", *length, *where, *decoder)
     assert read_json(tmp_path / "run/metrics.json")["intervals"]["map50_95"] > 0.95
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+import yaml
 
 from detectors import Detector
 from detectors.cli.main import main
@@ -51,8 +52,12 @@ def test_detect_learns(detect_run, read_json):
     assert metrics["verdict"]["auroc"] > 0.95
 
 
-def test_classify_learns(classify_run, read_json):
-    assert read_json(classify_run / "metrics.json")["authorship"]["auroc"] > 0.95
+def test_classify_learns(corpus, encoders, tmp_path, read_json):
+    """The shipped recipe, with nothing changed but the weights and the data."""
+    places = [f"encoder.name={encoders('bert')}", f"data.path={corpus / 'classify'}", f"cache.dir={tmp_path}/cache"]
+    assert main(["train", "task=classify", "encoder=minilm-multi", *places, f"output={tmp_path}/run"]) == 0
+    assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["phases"][0]["train"] == "all"
+    assert read_json(tmp_path / "run/metrics.json")["authorship"]["auroc"] > 0.95
 
 
 def test_joint_gives_verdict_intervals_and_domain_in_one_pass(train):
@@ -91,22 +96,6 @@ def test_little_data_gets_more_epochs_unless_they_are_given(settings, tmp_path, 
         read_json(tmp_path / name / "metrics.json")["run"]["steps"] for name in ("free", "given")
     )
     assert given_steps < 12 <= free_steps
-
-
-@pytest.mark.parametrize(
-    ("extra", "trains", "rate"),
-    [
-        ([], "all", 1e-4),
-        (["phases=lora"], "lora", 1e-3),
-        (["encoder.lora.rank=4"], "lora", 1e-3),
-        (["encoder=smollm"], "lora", 5e-4),
-        (["~recipe"], "lora", 5e-4),
-        (["data.labels.flora=ai"], "all", 1e-4),
-    ],
-)
-def test_the_small_classifier_trains_in_full_unless_lora_is_asked_for(extra, trains, rate):
-    (phase,) = load_config(["task=classify", "encoder=minilm-multi", *extra]).phases
-    assert (phase.train, phase.encoder_lr) == (trains, rate)
 
 
 def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(settings):

@@ -7,7 +7,7 @@ heads:
   authorship: {doubt: 0.5}
 preset:
   tuned:
-    train: all
-    encoder_lr: ${.full_lr}
+    train: ${detectors.if:${oc.select:encoder.quantization,null},lora,all}  # quantised weights cannot train
+    encoder_lr: ${detectors.if:${oc.select:encoder.quantization,null},${.lora_lr},${.full_lr}}
     lora_lr: 1e-3
     crop: {probability: 0.0, mixed_probability: 0.0}  # one window of each text, so that long ones weigh no more

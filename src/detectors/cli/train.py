@@ -74,8 +74,7 @@ def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | Non
     """Refuse a missing file now, unless the demo is about to write it or other trials may read another."""
     from detectors.data.locate import local_path
 
-    varies = space and any(key.lstrip("+").startswith(("data", "task", "experiment")) for key in space.axes)
-    if not (config.demo or varies):
+    if not (config.demo or space):
         for source in config.data.sources().values():
             local_path(source)
     return space, config

@@ -33,7 +33,7 @@ class Head(nn.Module, ABC):
     structure: ClassVar[Sequence[str]] = ()
     """The settings that give its weights their meaning, and so may not change when training starts from an export."""
     inherited: ClassVar[Sequence[str]] = ()
-    """The settings that it then takes from the export, unless the command line gives them."""
+    """The settings that it then takes from the export, unless they are set."""
     needs_tokens: bool = True
     """False if `Features.pool` is all it reads, which lets the cache drop the token states."""
     first_token_only: bool = False

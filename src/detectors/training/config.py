@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from detectors.configuration import CONF, compose_config
 from detectors.data.config import DataConfig
@@ -16,8 +16,10 @@ from detectors.inference.calibration import VerdictConfig
 from detectors.settings import require_choice, require_range, strict
 from detectors.training.phase import Crop, Phase
 
+if TYPE_CHECKING:
+    from detectors.inference.export import Manifest
+
 _RESERVED_NAMES = ("run", "verdict")
-_LORA_KEYS = ("encoder.lora.", "preset.tuned.lora_lr")
 
 
 @dataclass
@@ -74,7 +76,7 @@ class Recipe:
     """An encoder preset's values for one kind of phase."""
 
     depth: float = 1.0
-    epochs: int = 1
+    epochs: int | None = None
     batch_tokens: int = 8192
     lr: float = 1e-3
     warmup_steps: int = 0
@@ -82,6 +84,8 @@ class Recipe:
 
 @dataclass
 class TunedRecipe(Recipe):
+    default_epochs: int = 1
+    """Of a phase whose `epochs` are unset. The packaged phases add to these on little data, and never to `epochs`."""
     lora_lr: float = 1e-4
     full_lr: float = 1e-5
     top_layers: int = 1
@@ -115,8 +119,6 @@ class Preset:
     classifier: str = "linear"
     """The architecture of a classification head."""
     name: str | None = None
-    multilingual: str | None = None
-    """The preset that stands in for this English-only one when a task chose it for other languages."""
 
 
 @dataclass
@@ -169,73 +171,63 @@ OPERATIONAL = "output resume dry_run sanity_check demo micro_tokens timeout cach
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunConfig:
+    """Only the composed values decide anything, so a setting means the same in an override and in a YAML file."""
     values = compose_config("train", overrides, config_dir)
-    given = [override.lstrip("+").partition("=")[0] for override in overrides]
-    if values.get("preset", {}).get("tuned", {}).get("train") and (
-        values["encoder"].get("quantization") or any(key.startswith(_LORA_KEYS) for key in given)
-    ):
-        # These ask for LoRA, where a recipe would have trained something else.
-        overrides = ["preset.tuned.train=lora", "preset.tuned.encoder_lr=${.lora_lr}", *overrides]
-        values = compose_config("train", overrides, config_dir)
-    chosen = any(override.startswith(("encoder=", "encoder.name=")) for override in overrides)
-    substitute = values.get("preset", {}).get("multilingual")
-    if values.get("languages") == ["eng"]:
-        substitute = None
     start = _manifest_of(str(values["init_from"])) if values.get("init_from") else None
-    if start:
+    if auto := values.get("preset", {}).get("auto"):
+        name = auto["english" if values.get("languages") == ["eng"] else "multilingual"]
         # The preset that the export was trained with has head sizes and rates that suit its encoder.
-        name = start.provenance.get("preset")
-        substitute = name if name in [path.stem for path in (CONF / "encoder").iterdir()] else None
-    if substitute and not chosen:
-        values = compose_config("train", [*overrides, f"encoder={substitute}"], config_dir)
+        if start and start.provenance.get("preset") in [path.stem for path in CONF.glob("encoder/*.yaml")]:
+            name = start.provenance["preset"]
+        values = compose_config("train", [*overrides, f"encoder={name}"], config_dir)
+    default_epochs = strict(Preset, values.get("preset", {}), "preset").tuned.default_epochs
+    for phase in values.get("phases") or []:
+        if isinstance(phase, dict) and phase.get("epochs", 1) is None:
+            phase["epochs"] = default_epochs
     config = strict(RunConfig, values)
     _check(config, (start or config).encoder.quantization)
-    _head_configs(config)
-    if start:
-        _inherit(config.heads, start.heads, given)
-    for index, phase in enumerate(config.phases):
-        if {"preset.tuned.epochs", f"phases.{index}.epochs"} & {*given} and f"phases.{index}.min_steps" not in given:
-            phase.min_steps = 0
+    _fill_heads(config, start.heads if start else {})
+    for phase in config.phases:
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
     return config
 
 
-def _manifest_of(export: str) -> Any:
+def _manifest_of(export: str) -> "Manifest":
     from detectors.inference.export import Export
 
     return Export.open(export).manifest
 
 
-def _inherit(heads: dict[str, Any], stored: dict[str, Any], given: Sequence[str]) -> None:
+def _fill_heads(config: RunConfig, stored: dict[str, Any]) -> None:
+    """What a head leaves unset comes from its namesake in `init_from`, if its kind inherits it, or from `fallback`."""
     from detectors.heads.base import head_class, head_config
-
-    for name, values in heads.items():
-        if name in stored and stored[name]["kind"] == values["kind"]:
-            before, keys = head_config(name, stored[name]), head_class(name, values).inherited
-            values |= {key: getattr(before, key) for key in keys if f"heads.{name}.{key}" not in given}
-
-
-def settled_heads(config: RunConfig) -> dict[str, Any]:
-    """Each head's config as its dataclass, with `dropout=` applied to it and to the encoder."""
-    heads = _head_configs(config)
-    if config.dropout is not None:
-        parts: list[Any] = [*heads.values(), config.encoder, config.encoder.lora]
-        for part in parts:
-            for key in (item.name for item in fields(part) if item.name.endswith("dropout")):
-                setattr(part, key, config.dropout)
-    return heads
-
-
-def _head_configs(config: RunConfig) -> dict[str, Any]:
-    from detectors.heads.base import head_config
 
     for module in config.plugins:
         try:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
             raise InputError(f"plugins: cannot import '{module}': {error}") from None
-    return {name: head_config(name, values) for name, values in config.heads.items()}
+    for name, values in config.heads.items():
+        unset = values.pop("fallback", None) or {}
+        if name in stored and stored[name]["kind"] == values.get("kind"):
+            before = head_config(name, stored[name])
+            unset |= {key: getattr(before, key) for key in head_class(name, values).inherited}
+        config.heads[name] = unset | values
+        head_config(name, config.heads[name])
+
+
+def settled_heads(config: RunConfig) -> dict[str, Any]:
+    """Each head's config as its dataclass, with `dropout=` applied to it and to the encoder."""
+    from detectors.heads.base import head_config
+
+    heads = {name: head_config(name, values) for name, values in config.heads.items()}
+    if config.dropout is not None:
+        parts: list[Any] = [*heads.values(), config.encoder, config.encoder.lora]
+        for part in parts:
+            for key in (item.name for item in fields(part) if item.name.endswith("dropout")):
+                setattr(part, key, config.dropout)
+    return heads
 
 
 def _check(config: RunConfig, quantization: str | None) -> None:

@@ -143,13 +143,9 @@ def new_model(config: RunConfig, source: Source, device: torch.device, precision
 
 
 def _needs_exact_gradients(config: RunConfig, start: Export | None) -> bool:
-    """`dropout=0` asks for the same result on any number of processes, which rounding would spoil as dropout does.
-
-    The other settings would send a CPU through bf16 kernels that are slower than fp32.
-    """
+    """These settings would send a CPU through bf16 kernels that are slower than fp32."""
     encoder = (start.manifest if start else config).encoder
-    slow = config.encoder.gradient_checkpointing or encoder.quantization or encoder.window > _LONGEST_ROUGH_WINDOW
-    return config.dropout == 0 or bool(slow)
+    return bool(config.encoder.gradient_checkpointing or encoder.quantization or encoder.window > _LONGEST_ROUGH_WINDOW)
 
 
 def _built_in(config: RunConfig) -> bool:
