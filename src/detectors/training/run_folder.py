@@ -135,7 +135,7 @@ def _require_same(output: Path, settings: dict[str, Any], record: dict[str, Any]
             differences.append("the encoder's weights have changed")
     if differences:
         overrides = [f"{key}={json.dumps(before[key], ensure_ascii=False, separators=(',', ':'))}" for key in changed]
-        remedy = f" To go on as it was, add: {shlex.join(overrides)}" if changed and now.keys() == before.keys() else ""
+        remedy = f" To go on as it was, add: {shlex.join(overrides)}" if changed and now.keys() >= {*changed} else ""
         raise InputError(f"Cannot resume {output}: {'; '.join(differences)}.{remedy}")
 
 
