@@ -139,6 +139,8 @@ class RunConfig:
     plugins: list[str] = field(default_factory=list)
     """Modules to import, which register kinds of head."""
     init_from: str | None = None
+    keep_heads: list[str] = field(default_factory=list)
+    """Heads of `init_from` that go on as it stored them. Unset, all that `heads` does not define."""
     seed: int = 0
     epochs: int | None = None
     max_steps: int | None = None
@@ -184,9 +186,11 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     for phase in values.get("phases") or []:
         if isinstance(phase, dict) and phase.get("epochs", 1) is None:
             phase["epochs"] = default_epochs
-    config = strict(RunConfig, values)
+    stored = start.heads if start else {}
+    config = strict(RunConfig, values | {"keep_heads": values.get("keep_heads") or []})
+    _keep_heads(config, stored, unset=values.get("keep_heads") is None)
     _check(config, (start or config).encoder.quantization)
-    _fill_heads(config, start.heads if start else {})
+    _fill_heads(config, stored)
     for phase in config.phases:
         phase.epochs = min(phase.epochs, config.epochs or phase.epochs)
         phase.max_steps = min(filter(None, (phase.max_steps, config.max_steps)), default=None)
@@ -197,6 +201,18 @@ def _manifest_of(export: str) -> "Manifest":
     from detectors.inference.export import Export
 
     return Export.open(export).manifest
+
+
+def _keep_heads(config: RunConfig, stored: dict[str, Any], unset: bool) -> None:
+    """A head is defined by its `kind`. Settings without one change the stored head."""
+    given = {name: values for name in stored if isinstance(values := config.heads.get(name, {}), dict)}
+    others = [name for name, values in given.items() if "kind" not in values]
+    if unset:
+        config.keep_heads = [name for name in others if name in (config.export.heads or others)]
+    for name in config.keep_heads:
+        if name not in others:
+            raise InputError(f"keep_heads: '{name}' is not one of the heads that only init_from defines: {others}.")
+        config.heads[name] = stored[name] | given[name]
 
 
 def _fill_heads(config: RunConfig, stored: dict[str, Any]) -> None:

@@ -156,17 +156,19 @@ def _built_in(config: RunConfig) -> bool:
 def _fitted(
     config: RunConfig, heads: dict[str, Any], dataset: Dataset[Sequence[Record]], causal: bool, shelves: Shelves
 ) -> dict[str, Any]:
-    """Each head's settings, with what depends on the data filled in."""
+    """Each head's settings, with what depends on the data filled in. Those of `keep_heads` have it already."""
 
     def fit() -> dict[str, Any]:
-        return {
-            name: asdict(head_class(name, config.heads[name]).fit_config(name, head, dataset.splits, causal))
+        fitted = {
+            name: head_class(name, config.heads[name]).fit_config(name, head, dataset.splits, causal)
             for name, head in heads.items()
+            if name not in config.keep_heads
         }
+        return {name: asdict(head) for name, head in (heads | fitted).items()}
 
     if not _built_in(config):
         return fit()
-    inputs = dataset.fingerprint, heads, causal, logic("**/*.py")
+    inputs = dataset.fingerprint, heads, config.keep_heads, causal, logic("**/*.py")
     return json.loads(shelves.get("heads", inputs, lambda: [json.dumps(fit()).encode()])[0])
 
 
@@ -189,8 +191,30 @@ def load_start(setup: Setup) -> None:
                 raise InputError(
                     f"Head '{name}' has the {key} {before} in init_from and {now} here. Rename it or match them."
                 )
+    for name in setup.config.keep_heads:
+        _train_or_freeze(name, setup)
     model.load_trained(setup.start.weights(), shared)
     log.info("Starting from %s, with its heads: %s", setup.start.folder, ", ".join(shared) or "none")
+
+
+def _train_or_freeze(name: str, setup: Setup) -> None:
+    """A kept head trains where the data have its labels. Without them, it stays right only on the same features."""
+    config, model, rng = setup.config, setup.detector.model, np.random.default_rng(0)
+    head, others = model.heads[name], ",".join(other for other in config.keep_heads if other != name)
+    drop = f"drop it with 'keep_heads=[{others}]'."
+    if any(head.target(window, rng) is not None for window in setup.training_windows):
+        try:
+            head.fit_config(name, head.config, setup.dataset.splits, model.encoder.source.is_causal)
+        except InputError as error:
+            raise InputError(f"Head '{name}' of init_from cannot train on these data. {error} Or {drop}") from None
+    elif name == config.main or not all(phase.frozen for phase in config.phases):
+        raise InputError(
+            f"No training row has a label for head '{name}' of init_from. A head without labels is kept only if it "
+            f"is not the main one and the encoder does not change. Add its labels, use phases=frozen, or {drop}"
+        )
+    else:
+        head.requires_grad_(False)  # or weight decay would move it
+        log.info("No training row has a label for head '%s', so its weights stay as they are.", name)
 
 
 def _continued(start: Export, config: RunConfig) -> Source:
