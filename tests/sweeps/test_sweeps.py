@@ -52,6 +52,24 @@ def test_a_grid_survives_a_failure_ranks_on_valid_and_resumes(sweep, results, tm
     assert results() == before
 
 
+def test_a_damaged_file_is_named_on_resuming(sweep, results, tmp_path, capsys):
+    given, folder = ["train", *sweep("seed=1,2", "max_steps=1", "resume=true")], tmp_path / "sweep"
+    assert main(given) == 0
+    before, paths = results(), [folder / "sweep.json", *folder.glob("trials/*.*")]
+    assert {path.name for path in paths} >= {"0.json", "1.json", "config.yaml", "run.json"}
+    for path in paths:
+        whole = path.read_bytes()
+        half = whole[: len(whole) // 2]
+        for damaged in (half, half.rpartition(b"\n")[0], b"", bytes(len(whole))):
+            path.write_bytes(damaged)
+            capsys.readouterr()
+            assert main(given) == 2
+            assert f"error: {path} is damaged" in capsys.readouterr().err
+        path.write_bytes(whole)
+    assert main(given) == 0
+    assert results() == before
+
+
 def test_settings_that_no_trial_can_run_leave_no_folder(sweep, tmp_path, capsys):
     assert main(["train", *sweep(f"{QUERIES}=3,8", f"data.path={tmp_path}/absent")]) == 2
     assert capsys.readouterr().err.count("absent") == 1

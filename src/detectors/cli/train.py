@@ -15,7 +15,7 @@ from detectors.errors import InputError
 from detectors.training.launcher import require_honoured_settings
 
 if TYPE_CHECKING:
-    from detectors.sweeps.space import Space
+    from detectors.sweeps.space import SearchSpace
     from detectors.training.config import RunConfig
 
 _EXAMPLES = """examples:
@@ -54,12 +54,12 @@ def main(argv: list[str]) -> int:
     return on_all_processes(lambda context: _run(*context.run_synced(read), context))
 
 
-def _read(arguments: argparse.Namespace) -> "tuple[Space | None, RunConfig]":
-    from detectors.sweeps.space import Space
+def _read(arguments: argparse.Namespace) -> "tuple[SearchSpace | None, RunConfig]":
+    from detectors.sweeps.space import SearchSpace
     from detectors.training.config import SweepConfig, load_config
 
     if arguments.multirun:
-        return Space.parse(arguments.overrides, arguments.config_dir).completed()
+        return SearchSpace.parse(arguments.overrides, arguments.config_dir).completed()
     try:
         config = load_config(arguments.overrides, arguments.config_dir)
     except InputError as error:
@@ -70,7 +70,7 @@ def _read(arguments: argparse.Namespace) -> "tuple[Space | None, RunConfig]":
     return None, config
 
 
-def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | None, RunConfig]":
+def _with_data(space: "SearchSpace | None", config: "RunConfig") -> "tuple[SearchSpace | None, RunConfig]":
     """Refuse a missing file now, unless the demo is about to write it or other trials may read another."""
     from detectors.data.locate import local_path
 
@@ -80,7 +80,7 @@ def _with_data(space: "Space | None", config: "RunConfig") -> "tuple[Space | Non
     return space, config
 
 
-def _run(space: "Space | None", config: "RunConfig", context: DistributedContext) -> None:
+def _run(space: "SearchSpace | None", config: "RunConfig", context: DistributedContext) -> None:
     logging.getLogger(__name__).info("Getting %s and the data ready", config.encoder.name)
 
     from detectors.training.dry_run import describe_needs
@@ -106,9 +106,12 @@ def _run(space: "Space | None", config: "RunConfig", context: DistributedContext
                 show_example(config, output)
 
 
-def _sweep(space: "Space", config: "RunConfig", context: DistributedContext) -> None:
+def _sweep(space: "SearchSpace", config: "RunConfig", context: DistributedContext) -> None:
+    import optuna
+
     from detectors.sweeps.run import Sweep
 
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     sweep = Sweep(space, config, context)
     results = sweep.run()
     if context.is_main:

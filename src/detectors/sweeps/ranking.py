@@ -11,7 +11,7 @@ import xxhash
 from detectors.files import atomic, remove, write_json
 from detectors.heads.base import HeadConfig
 from detectors.heads.labels import LabelConfig
-from detectors.sweeps.ledger import Ledger, Trial
+from detectors.sweeps.storage import Storage, Trial
 from detectors.training.setup import Setup
 
 _LABEL_SETTINGS = sorted({item.name for item in fields(LabelConfig)} - {item.name for item in fields(HeadConfig)})
@@ -26,7 +26,7 @@ class Results:
     """None unless all finished trials can be compared."""
 
 
-def basis(setup: Setup) -> str:
+def validation_fingerprint(setup: Setup) -> str:
     """A digest of all that gives a validation score its meaning: the rows, their labels and the metric."""
     config = setup.config
     judged = sorted({config.main, *(name.partition(".")[0] for name in config.monitor)} & config.heads.keys())
@@ -38,25 +38,25 @@ def basis(setup: Setup) -> str:
     return digest.hexdigest()
 
 
-def conclude(ledger: Ledger, encoded_ahead: int) -> Results:
+def write_results(storage: Storage, encoded_ahead: int) -> Results:
     """Write the table, and copy the best trial's export. `encoded_ahead` tokens were cached for all the trials."""
-    trials = list(ledger.trials().values())
+    trials = list(storage.trials().values())
     groups = _ranked_groups(trials)
     best = groups[0][0] if len(groups) == 1 else None
     ranks = {trial.number: rank for group in groups for rank, trial in enumerate(group, 1) if best or len(group) > 1}
     table = _table(groups, [trial for trial in trials if trial.state != "finished"], ranks)
-    remove(ledger.folder / "export")
+    remove(storage.folder / "export")
     if best:
-        with atomic(ledger.folder / "export") as export:
-            shutil.copytree(ledger.run_of(best.number) / "export", export)
-    with atomic(ledger.folder / "results.txt") as path:
+        with atomic(storage.folder / "export") as export:
+            shutil.copytree(storage.trial_dir(best.number) / "export", export)
+    with atomic(storage.folder / "results.txt") as path:
         path.write_text(table + "\n", encoding="utf-8", errors="backslashreplace")
     summary = {
         "best": best and best.number,
         "encoded_tokens": encoded_ahead + sum(trial.encoded_tokens for trial in trials),
         "trials": [asdict(trial) | {"rank": ranks.get(trial.number)} for trial in trials],
     }
-    write_json(ledger.folder / "results.json", summary)
+    write_json(storage.folder / "results.json", summary)
     return Results(table, sum(map(len, groups)), best)
 
 

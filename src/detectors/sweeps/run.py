@@ -11,9 +11,9 @@ from pathlib import Path
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError, PeerError, StoppedError
 from detectors.sweeps import search
-from detectors.sweeps.ledger import PLAN, Ledger, Trial
-from detectors.sweeps.ranking import Results, basis, conclude
-from detectors.sweeps.space import Space, Values
+from detectors.sweeps.ranking import Results, validation_fingerprint, write_results
+from detectors.sweeps.space import Params, SearchSpace
+from detectors.sweeps.storage import SWEEP_FILE, Storage, Trial
 from detectors.training.checkpoints import Progress
 from detectors.training.config import RunConfig
 from detectors.training.memo import Memo
@@ -24,59 +24,59 @@ from detectors.training.setup import Setup
 log = logging.getLogger(__name__)
 
 
-class _PrunedError(Exception):
+class _TrialPrunedError(Exception):
     """Raised on all of a trial's processes at once."""
 
 
 class Sweep:
     """`context` is every process. With `sweep.parallel`, each works on a trial alone."""
 
-    def __init__(self, space: Space, config: RunConfig, context: DistributedContext) -> None:
+    def __init__(self, space: SearchSpace, config: RunConfig, context: DistributedContext) -> None:
         self._space, self._config, self._context = space, config, context
         self._trial_context = context.alone() if config.sweep.parallel else context
         self._grid = [] if config.sweep.trials else list(space.grid())
         self._memo = Memo()
         self.size = space.size(config)
-        self.folder: Path = context.on_main(lambda: choose_output(config, PLAN))
-        self._ledger = Ledger(self.folder)
+        self.folder: Path = context.on_main(lambda: choose_output(config, SWEEP_FILE))
+        self._storage = Storage(self.folder)
 
     def run(self) -> Results:
         with ExitStack() as claim:
             return self._run_trials(self._open(claim))
 
-    def _run_trials(self, first: Values) -> Results:
-        context, ledger = self._context, self._ledger
-        states = {number: trial.state for number, trial in context.on_main(ledger.trials).items()}
+    def _run_trials(self, first: Params) -> Results:
+        context, storage = self._context, self._storage
+        states = {number: trial.state for number, trial in context.on_main(storage.trials).items()}
         fresh = [number for number in range(self.size) if states.get(number, "running") == "running"]
         failed = [number for number, state in states.items() if state == "failed"]
         ahead = [self._grid[number] for number in (*fresh, *failed)] if self._grid else [first]
         encoded = sum(map(self._fill_cache, ahead)) if self._trial_context.world_size < context.world_size else 0
         # Earlier failures are tried again last, so that one that kills the process cannot block the table.
         for numbers in [fresh, failed] if failed else [fresh]:
-            self._work_through(numbers)
+            self._optimize(numbers)
             context.gather(None)
-            results = context.on_main(lambda: conclude(ledger, encoded))
+            results = context.on_main(lambda: write_results(storage, encoded))
         return results
 
-    def _open(self, claim: ExitStack) -> Values:
+    def _open(self, claim: ExitStack) -> Params:
         """Find a combination that can run, before anything is written: if there is none, the settings are wrong."""
         errors: list[Exception] = []
-        earlier = self._context.on_main(lambda: self._ledger.resumed(self._space, search=not self._grid))
+        earlier = self._context.on_main(lambda: self._storage.resumed(self._space, search=not self._grid))
         for values in self._space.probes() if earlier is None else [earlier]:
-            with _surviving(self._context, errors):
+            with _catching_shared(self._context, errors):
                 first = self._set_up(values, self.folder, self._context)
                 break
         else:
             raise errors[0]
-        self._basis = basis(first)
+        self._fingerprint = validation_fingerprint(first)
         claim.enter_context(claimed(self.folder, self._context))
-        self._context.on_main(lambda: self._ledger.open(self._space, values, first, self._config.resume))
-        self._context.run_synced(lambda: require_visible(self.folder, PLAN))
+        self._context.on_main(lambda: self._storage.open(self._space, values, first, self._config.resume))
+        self._context.run_synced(lambda: require_visible(self.folder, SWEEP_FILE))
         return values
 
-    def _fill_cache(self, values: Values) -> int:
+    def _fill_cache(self, values: Params) -> int:
         """All processes encode together what each of their trials would otherwise encode for itself."""
-        with _surviving(self._context, []):  # the trial itself will report the failure
+        with _catching_shared(self._context, []):  # the trial itself will report the failure
             setup = self._set_up(values, self.folder, self._context)
             if setup.config.caches(setup.config.phases[0]):
                 sanity_check(setup, self._context, self.folder)
@@ -88,14 +88,14 @@ class Sweep:
                     return cache.encoded_tokens
         return 0
 
-    def _work_through(self, numbers: Sequence[int]) -> None:
+    def _optimize(self, numbers: Sequence[int]) -> None:
         for number in numbers:
-            if (trial := self._trial_context.on_main(partial(self._take, number))) is None:
+            if (trial := self._trial_context.on_main(partial(self._ask, number))) is None:
                 continue
             log.info("Trial %d (%d in all): %s", number, self.size, trial.label)
             try:
                 self._train(trial)
-            except _PrunedError:
+            except _TrialPrunedError:
                 trial.state = "pruned"
             except StoppedError:
                 raise
@@ -103,59 +103,59 @@ class Sweep:
                 expected = isinstance(error, InputError | PeerError)
                 trial.state, trial.error = "failed", str(error) if expected else f"{type(error).__name__}: {error}"
                 if not self._trial_context.is_shared(error):
-                    self._ledger.write(trial)
+                    self._storage.write(trial)
                     raise
                 level = logging.WARNING if expected else logging.ERROR
                 log.log(level, "Trial %d failed: %s", number, trial.error, exc_info=not expected)
-            self._trial_context.on_main(partial(self._ledger.write, trial))
+            self._trial_context.on_main(partial(self._storage.write, trial))
             gc.collect()
 
-    def _take(self, number: int) -> Trial | None:
-        if not self._ledger.claim(number):
+    def _ask(self, number: int) -> Trial | None:
+        if not self._storage.claim(number):
             return None
-        trials = self._ledger.trials()
+        trials = self._storage.trials()
         if number in trials:
             trial = replace(trials[number], state="running", error=None)
         elif self._grid:
             trial = Trial(number, self._grid[number])
-        elif values := search.propose(self._space.axes, trials.values(), self._config.seed + number):
+        elif values := search.suggest(self._space.axes, trials.values(), self._config.seed + number):
             trial = Trial(number, values)
         else:
             return None
-        self._ledger.write(trial)
+        self._storage.write(trial)
         return trial
 
     def _train(self, trial: Trial) -> None:
         context = self._trial_context
-        setup = self._set_up(trial.values, self._ledger.run_of(trial.number), context)
-        trial.basis, trial.monitor = basis(setup), setup.config.monitor
-        if not self._grid and trial.basis != self._basis:
+        setup = self._set_up(trial.values, self._storage.trial_dir(trial.number), context)
+        trial.basis, trial.monitor = validation_fingerprint(setup), setup.config.monitor
+        if not self._grid and trial.basis != self._fingerprint:
             context.raise_on_all(
                 InputError("A search cannot vary the validation rows or the metric. Use a grid for those.")
             )
 
         def on_epoch(progress: Progress, score: float) -> None:
             trial.scores[f"{progress.phase}.{progress.epoch}"] = score
-            context.on_main(lambda: self._ledger.write(trial))
+            context.on_main(lambda: self._storage.write(trial))
             over = progress.finished and progress.phase == len(setup.config.phases) - 1
             judged = not (self._grid or over) and progress.epoch >= self._config.sweep.grace_epochs
             if judged and context.on_main(
-                lambda: search.is_poor(self._space.axes, self._ledger.trials().values(), trial)
+                lambda: search.should_prune(self._space.axes, self._storage.trials().values(), trial)
             ):
-                raise _PrunedError
+                raise _TrialPrunedError
 
         facts = fit(setup, context, on_epoch)["run"]
         trial.state, trial.score, trial.held_out = "finished", facts["valid_score"], facts.get("held_out")
         trial.encoded_tokens = facts["encoded_tokens"]
 
-    def _set_up(self, values: Values, output: Path, context: DistributedContext) -> Setup:
+    def _set_up(self, values: Params, output: Path, context: DistributedContext) -> Setup:
         config = context.run_synced(lambda: self._space.config(values))
         tracking = replace(config.tracking, group=config.tracking.group or self.folder.resolve().name)
         return set_up(replace(config, output=str(output), resume=True, tracking=tracking), context, self._memo)
 
 
 @contextmanager
-def _surviving(context: DistributedContext, errors: list[Exception]) -> Iterator[None]:
+def _catching_shared(context: DistributedContext, errors: list[Exception]) -> Iterator[None]:
     try:
         yield
     except Exception as error:

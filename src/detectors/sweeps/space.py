@@ -23,7 +23,7 @@ MAX_TRIALS = 10_000
 _PROBES = 64  # combinations tried before concluding that none can run
 _OF_THE_WHOLE_SWEEP = ("output", "resume", "dry_run", "sweep")
 
-Values = dict[str, str]
+Params = dict[str, str]
 """One combination: each swept key's value, as it would be typed."""
 
 
@@ -38,7 +38,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     fixed: list[str]
     axes: dict[str, Axis]
     config_dir: Path | None
@@ -49,10 +49,9 @@ class Space:
         if config_dir:
             search_path.append("user", f"file://{config_dir.resolve()}")
         parser = OverridesParser.create(ConfigLoaderImpl(search_path))
-        random.seed(0)  # `shuffle(...)` must give one order on every process, and again on resuming
         fixed, axes = [], {}
-        for text in overrides:
-            if swept := _axis(parser, text):
+        for text, swept in zip(overrides, _axes(parser, overrides), strict=True):
+            if swept:
                 if swept[0] in axes:
                     raise InputError(f"{swept[0]} is swept twice. List all its values at once.")
                 axes[swept[0]] = swept[1]
@@ -62,7 +61,7 @@ class Space:
             raise InputError(f"{twice[0]} is both swept and set to one value. Keep one of the two.")
         return cls(fixed, axes, config_dir)
 
-    def completed(self) -> tuple["Space", RunConfig]:
+    def completed(self) -> tuple["SearchSpace", RunConfig]:
         """With the axes of `sweep.space` that the command line leaves open, and a config for the sweep's settings."""
         errors = []
         for values in self.probes():
@@ -73,12 +72,12 @@ class Space:
                 errors.append(error)
         else:
             raise errors[0]
-        listed = Space.parse(config.sweep.space, self.config_dir)
+        listed = SearchSpace.parse(config.sweep.space, self.config_dir)
         if listed.fixed:
             raise InputError(f"sweep.space: '{listed.fixed[0]}' is not a sweep, as KEY=1,2 and KEY=interval(0,1) are.")
         taken = {text.partition("=")[0] for text in self.fixed}
         axes = {key: axis for key, axis in listed.axes.items() if key not in taken} | self.axes
-        space = Space(self.fixed, axes, self.config_dir)
+        space = SearchSpace(self.fixed, axes, self.config_dir)
         space._check(config)
         return space, config
 
@@ -88,12 +87,12 @@ class Space:
     def size(self, config: RunConfig) -> int:
         return config.sweep.trials or math.prod(len(axis.values) for axis in self.axes.values())
 
-    def grid(self) -> Iterator[Values]:
+    def grid(self) -> Iterator[Params]:
         """Every combination, the last key changing fastest. An interval stands for its lower end."""
         choices = [axis.values or [str(axis.bounds[0])] for axis in self.axes.values()]
         return (dict(zip(self.axes, values, strict=True)) for values in itertools.product(*choices))
 
-    def probes(self) -> Iterator[Values]:
+    def probes(self) -> Iterator[Params]:
         """A few combinations to try the settings on. They soon show every value, in case the first is bad."""
         first = next(self.grid())
         varied = (first | {key: value} for key, axis in self.axes.items() for value in axis.values[1:])
@@ -109,6 +108,16 @@ class Space:
             raise InputError(f"{intervals[0]} is an interval, which only a search can use. Add sweep.trials=20.")
         elif (size := self.size(config)) > MAX_TRIALS:
             raise InputError(f"The grid has {size:,} trials; the limit is {MAX_TRIALS:,}. Search it: sweep.trials=50.")
+
+
+def _axes(parser: OverridesParser, overrides: Sequence[str]) -> list[tuple[str, Axis] | None]:
+    """Hydra's `shuffle(...)` draws from the global generator, and must give one order on every process and resume."""
+    state = random.getstate()
+    random.seed(0)
+    try:
+        return [_axis(parser, text) for text in overrides]
+    finally:
+        random.setstate(state)
 
 
 def _axis(parser: OverridesParser, text: str) -> tuple[str, Axis] | None:

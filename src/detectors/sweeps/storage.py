@@ -1,23 +1,30 @@
-"""A sweep's folder. Its files are the sweep's whole state, so any process can read it and a kill loses none."""
+"""A sweep's folder. Its files are the sweep's whole state, so any process can read it and a kill loses none.
+
+Optuna's storages are not used: they never reopen a trial that failed, which resuming does.
+"""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from detectors.errors import InputError
 from detectors.files import remove, write_json
-from detectors.sweeps.space import Space, Values
+from detectors.sweeps.space import Params, SearchSpace
 from detectors.training.run_folder import open_run
 from detectors.training.setup import Setup
 
-PLAN = "sweep.json"
+SWEEP_FILE = "sweep.json"
 
 
 @dataclass
 class Trial:
     number: int
-    values: Values
+    values: Params
     state: str = "running"
     """Then `finished`, `pruned` or `failed`."""
     basis: str | None = None
@@ -36,27 +43,36 @@ class Trial:
         return " ".join(f"{key}={value}" for key, value in self.values.items())
 
 
-class Ledger:
+class Storage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._records, self._claims = folder / "trials", folder / "trials" / "claims"
 
-    def resumed(self, space: Space, search: bool) -> Values | None:
+    def resumed(self, space: SearchSpace, search: bool) -> Params | None:
         """The combination that opened the sweep, if it has begun. One that varied other things is refused."""
-        if not (self.folder / PLAN).exists():
+        if not (path := self.folder / SWEEP_FILE).exists():
             return None
-        before, now = json.loads((self.folder / PLAN).read_text(encoding="utf-8")), _plan(space, search)
+        with _reading(path):
+            before, now = json.loads(path.read_bytes()), _definition(space, search)
+            first, described = dict(before["first"]), _described(before)
         if any(before[key] != now[key] for key in now):
-            raise InputError(f"Cannot resume {self.folder}: it was {_described(before)} and is now {_described(now)}.")
-        return before["first"]
+            raise InputError(f"Cannot resume {self.folder}: it was {described} and is now {_described(now)}.")
+        for path in self._records.glob("run.json"):
+            with _reading(path):
+                json.loads(path.read_bytes())["data_fingerprint"]
+        for path in self._records.glob("config.yaml"):
+            with _reading(path):
+                # Half of a YAML file may parse, so look for its last setting.
+                list(yaml.safe_load(path.read_bytes())["sweep"]["space"])
+        return first
 
-    def open(self, space: Space, values: Values, first: Setup, resume: bool) -> None:
+    def open(self, space: SearchSpace, values: Params, first: Setup, resume: bool) -> None:
         """Record the sweep, or refuse to resume it with other settings or data. `first` stands for all its trials."""
         search = bool(first.config.sweep.trials)
         if self.resumed(space, search) is not None and not resume:
             raise InputError(f"Another sweep has taken {self.folder} since this one started. Choose another output=.")
         try:
-            write_json(self.folder / PLAN, _plan(space, search) | {"first": values})
+            write_json(self.folder / SWEEP_FILE, _definition(space, search) | {"first": values})
         except OSError as error:
             raise InputError(f"Cannot write to output={self.folder}: {error.strerror}.") from None
         open_run(self._records, replace(first, config=replace(first.config, resume=True)))
@@ -72,20 +88,34 @@ class Ledger:
         return True
 
     def trials(self) -> dict[int, Trial]:
-        paths = sorted(self._records.glob("[0-9]*.json"), key=lambda path: int(path.stem))
-        return {int(path.stem): Trial(**json.loads(path.read_text(encoding="utf-8"))) for path in paths}
+        trials = {}
+        for path in self._records.glob("[0-9]*.json"):
+            with _reading(path):
+                trial = Trial(**json.loads(path.read_bytes()))
+                trials[int(trial.number)] = trial
+        return dict(sorted(trials.items()))
 
     def write(self, trial: Trial) -> None:
         write_json(self._records / f"{trial.number}.json", asdict(trial))
 
-    def run_of(self, number: int) -> Path:
+    def trial_dir(self, number: int) -> Path:
         return self.folder / str(number)
 
 
-def _plan(space: Space, search: bool) -> dict[str, Any]:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError) as error:
+        raise InputError(
+            f"{path} is damaged ({type(error).__name__}). Restore it from a copy, or choose another output=."
+        ) from None
+
+
+def _definition(space: SearchSpace, search: bool) -> dict[str, Any]:
     return {"search": search, "axes": [[key, asdict(axis)] for key, axis in space.axes.items()]}
 
 
-def _described(plan: dict[str, Any]) -> str:
-    axes = " ".join(f"{key}={','.join(map(str, axis['values'] or axis['bounds']))}" for key, axis in plan["axes"])
-    return f"a {'search' if plan['search'] else 'grid'} of {axes}"
+def _described(sweep: dict[str, Any]) -> str:
+    axes = " ".join(f"{key}={','.join(map(str, axis['values'] or axis['bounds']))}" for key, axis in sweep["axes"])
+    return f"a {'search' if sweep['search'] else 'grid'} of {axes}"
