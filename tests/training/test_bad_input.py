@@ -45,7 +45,7 @@ def refusal(settings, tmp_path, capsys, monkeypatch):
         ("detect", "monitor=[intervals.map5]", "intervals.map5"),
         ("detect", "phases.0.lr=0", "phases.0 trains nothing"),
         ("classify", "phases.0.train=top", "phases.0 trains nothing"),
-        ("classify", "encoder.lora.targets=[q_proj]", "'q_proj' matches no layer of BertModel"),
+        ("classify", "phases=lora;encoder.lora.targets=[q_proj]", "'q_proj' matches no layer of BertModel"),
         ("classify", "encoder.quantization=4bit;phases=full", "encoder.quantization=4bit"),
         ("classify", "+head@heads.tone=classifier;heads.tone.column=tone", "head 'tone' in 'tone'"),
         ("classify", "+head@heads.intervals=intervals", "ai_char_intervals"),

@@ -4,6 +4,7 @@ import pytest
 import tiny
 import torch
 import yaml
+from distributed.processes import distance, fork
 
 from detectors import Detector
 from detectors.cli.main import main
@@ -33,6 +34,13 @@ def test_on_a_frozen_encoder_a_head_trains_if_it_has_labels_and_else_stays_as_it
     old, new = before.model.trained_weights(), after.model.trained_weights()
     assert {name.split(".")[1] for name in old if not torch.equal(old[name], new[name])} == {"authorship", "domain"}
     assert after.predict([TEXT])[0].candidates == before.predict([TEXT])[0].candidates != []
+
+
+@pytest.mark.slow
+def test_two_processes_keep_a_head_as_one_does(train, settings, start, tmp_path):
+    given = [f"init_from={start}", "phases=frozen", "max_steps=3", "dropout=0", "precision=fp32"]
+    fork(2, settings(*given, f"output={tmp_path}", task="classify")).succeeded()
+    assert distance(train(*given, task="classify"), tmp_path) < 1e-5
 
 
 def test_a_head_that_would_go_stale_is_refused_until_it_is_dropped(train, start, refusal):
