@@ -19,7 +19,6 @@ from detectors.data.cached_dataset import Records, cached_dataset
 from detectors.data.dataset import Dataset, fingerprint
 from detectors.encoder.module import Encoder
 from detectors.encoder.source import Source
-from detectors.errors import InputError
 from detectors.evaluation.attacks import augment
 from detectors.heads.base import head_class
 from detectors.inference.calibration import Calibration
@@ -139,25 +138,21 @@ def new_model(config: RunConfig, source: Source, device: torch.device, precision
 
 
 def _needs_exact_gradients(config: RunConfig, start: Export | None) -> bool:
-    """`dropout=0` asks for the same result on any number of processes, which rounding would spoil as dropout does.
-
-    The other settings would send a CPU through bf16 kernels that are slower than fp32.
-    """
+    """These settings would send a CPU through bf16 kernels that are slower than fp32."""
     encoder = (start.manifest if start else config).encoder
-    slow = config.encoder.gradient_checkpointing or encoder.quantization or encoder.window > _LONGEST_ROUGH_WINDOW
-    return config.dropout == 0 or bool(slow)
+    return bool(config.encoder.gradient_checkpointing or encoder.quantization or encoder.window > _LONGEST_ROUGH_WINDOW)
 
 
 def _fitted(
     config: RunConfig, heads: dict[str, Any], dataset: Dataset[Records], causal: bool, cache: DatasetCache
 ) -> dict[str, Any]:
-    """Each head's settings, with what depends on the data filled in."""
-    kinds = {name: head_class(name, config.heads[name]) for name in heads}
-    known = all(kind.is_built_in() for kind in kinds.values())
-    with cache.entry("heads", (dataset.fingerprint, heads, causal, code_version()) if known else None) as entry:
+    """Each head's settings, with what depends on the data filled in. Those of `keep_heads` have it already."""
+    kinds = {name: head_class(name, config.heads[name]) for name in heads if name not in config.keep_heads}
+    inputs = dataset.fingerprint, heads, config.keep_heads, causal, code_version()
+    with cache.entry("heads", inputs if all(kind.is_built_in() for kind in kinds.values()) else None) as entry:
         if entry.table is None:
-            fitted = {name: kinds[name].fit_config(name, head, dataset.splits, causal) for name, head in heads.items()}
-            entry.table = pa.table({name: [json.dumps(asdict(head))] for name, head in fitted.items()})
+            fitted = {name: kind.fit_config(name, heads[name], dataset.splits, causal) for name, kind in kinds.items()}
+            entry.table = pa.table({name: [json.dumps(asdict(head))] for name, head in (heads | fitted).items()})
     return {name: json.loads(values) for name, values in entry.table.to_pylist()[0].items()}
 
 
@@ -180,24 +175,6 @@ def _tokenized(setup: Setup, long: list[Record]) -> dict[str, TokenizedCorpus]:
         copies = TokenizedCorpus.of(attacked, fingerprint(attacked), windower, cache)
         texts["train"] = TokenizedCorpus.join([texts["train"], *copies.values()])
     return texts
-
-
-def load_start(setup: Setup) -> None:
-    """Take over the tuned encoder weights of `init_from`, and each head that has the same name."""
-    if setup.parent is None:
-        return
-    model, stored = setup.model, setup.parent.manifest.heads
-    shared = [name for name in model.heads if name in stored]
-    for name in shared:
-        for key in ("kind", *model.heads[name].structure):
-            settings = (heads[name].get(key) for heads in (stored, setup.config.heads))
-            before, now = (list(value) if isinstance(value, dict) else value for value in settings)
-            if before != now:
-                raise InputError(
-                    f"Head '{name}' has the {key} {before} in init_from and {now} here. Rename it or match them."
-                )
-    model.load_trained(setup.parent.weights(), shared)
-    log.info("Starting from %s, with its heads: %s", setup.parent.folder, ", ".join(shared) or "none")
 
 
 def _continued(start: Export, config: RunConfig) -> Source:

@@ -14,7 +14,7 @@ from detectors.distributed import DistributedContext
 from detectors.errors import InputError
 from detectors.files import PARTIAL_PREFIX, remove
 from detectors.inference.ngram import NgramScorer
-from detectors.training.build import Setup, SweepState, load_start, new_model, prepare
+from detectors.training.build import Setup, SweepState, new_model, prepare
 from detectors.training.checkpoint import Checkpoints, TrainState
 from detectors.training.config import RunConfig
 from detectors.training.features.cache import CacheBuilder, FeatureCache, InMemory, leave_gpu
@@ -31,6 +31,7 @@ from detectors.training.run_dir import (
 from detectors.training.sanity_check import miniature, quietly
 from detectors.training.tracking import Tracker
 from detectors.training.validation import score_together
+from detectors.training.warm_start import load_start
 
 log = logging.getLogger(__name__)
 
