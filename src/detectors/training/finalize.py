@@ -20,6 +20,8 @@ from detectors.training.validation import calibrate_and_measure
 
 Metrics = dict[str, dict[str, Any]]
 
+_INTERVAL_RULES = ("interval_threshold", "marks_likely", "other_rules")
+
 
 def finalize(
     setup: Setup,
@@ -31,6 +33,10 @@ def finalize(
     """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
     config, detector = setup.config, setup.detector()
     valid = calibrate_and_measure(detector, setup.texts["valid"], scored["valid"], scored["long"])
+    if setup.parent and not any(record.spans for record in setup.dataset.splits["valid"]):
+        # Nothing here can say where a kept interval head should cut off.
+        rules = {key: getattr(setup.parent.calibration, key) for key in _INTERVAL_RULES}
+        detector.calibration = replace(detector.calibration, **rules)
     split = "test" if "test" in scored else "valid"
     records = setup.dataset.splits[split]
     predictions = detector.decide(records, scored[split])
