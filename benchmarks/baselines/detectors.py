@@ -13,7 +13,7 @@ from detectors.batch import Features, Window
 from detectors.detr.criterion import detr_loss
 from detectors.detr.denoising import Targets
 from detectors.detr.model import DetrOutput
-from detectors.heads.intervals import IntervalConfig, Intervals
+from detectors.heads.published_intervals import PublishedConfig, PublishedIntervals
 from detectors.training.phase import Phase
 from detectors.training.setup import Setup
 
@@ -21,9 +21,9 @@ from detectors.training.setup import Setup
 class _Decoder(Baseline):
     """The published network and losses. They are our modules, with no tagger and outside our `Model`."""
 
-    def __init__(self, setup: Setup, config: IntervalConfig) -> None:
+    def __init__(self, setup: Setup, config: PublishedConfig) -> None:
         super().__init__(setup)
-        self.head = Intervals(setup.config.main, config, self.width).to(self.device)
+        self.head = PublishedIntervals(setup.config.main, config, self.width).to(self.device)
 
     def features(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """States (B, T, D) in fp32, and their mask (B, T)."""
@@ -52,7 +52,7 @@ class PublishedDetector(_Decoder):
     pads_to_window = True
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, IntervalConfig(coordinates="characters"))
+        super().__init__(setup, PublishedConfig(coordinates="characters"))
         self.encoder = self.load(dtype=self.setting.dtype).requires_grad_(False)
 
     def use(self, setting: Setting) -> None:
@@ -72,7 +72,7 @@ class PublishedDecoder(_Decoder):
     phases, pads_to_window = PublishedDetector.phases, True
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, IntervalConfig(coordinates="characters"))
+        super().__init__(setup, PublishedConfig(coordinates="characters"))
         self.states = torch.randn(self.setting.rows, self.windower.size, self.width, device=self.device)
 
     def features(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
@@ -87,7 +87,7 @@ class PlainLoop(_Decoder):
 
     def __init__(self, setup: Setup) -> None:
         ours = setup.detector.model.heads[setup.config.main].config
-        super().__init__(setup, replace(ours, tagger_weight=0.0, mixing="attention", num_queries=20))
+        super().__init__(setup, replace(ours, mixing="attention", num_queries=20))
         self.held: dict[Window, Tensor] = {}
 
     @torch.no_grad()

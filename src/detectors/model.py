@@ -26,7 +26,7 @@ class Batch:
 
 
 def build_heads(configs: Mapping[str, Mapping[str, Any]], width: int) -> dict[str, Head]:
-    return {name: head_class(name, values)(name, head_config(name, values), width) for name, values in configs.items()}
+    return {name: head_class(name, own).build(name, head_config(name, own), width) for name, own in configs.items()}
 
 
 class Model(nn.Module):

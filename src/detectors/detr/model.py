@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from detectors.detr.config import DetrConfig
 from detectors.detr.context import Context
 from detectors.detr.denoising import Targets
-from detectors.detr.geometry import logit, sine
+from detectors.detr.geometry import logit, sine, to_ends
 from detectors.detr.layers import ACTIVATIONS, DecoderLayer, NormMlp
 
 
@@ -23,6 +23,10 @@ class DetrOutput:
     """(L, B, G·N, 2)"""
     anchors: Tensor
     """Where the queries started: (Q, 2) if learned, (B, Q, 2) if proposed."""
+
+    def final(self) -> tuple[Tensor, Tensor]:
+        """The last layer's ends (B, Q, 2) in [0, 1], and their logits against the background, (B, Q)."""
+        return to_ends(self.intervals[-1]).clamp(0, 1), self.logits[-1, ..., 0] - self.logits[-1, ..., 1]
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,11 @@ class Head(nn.Module, ABC):
         self.config = config
 
     @classmethod
+    def build(cls, name: str, config: Any, width: int) -> "Head":
+        """The head that a config of this kind describes."""
+        return cls(name, config, width)
+
+    @classmethod
     def check_config(cls, name: str, config: Any) -> None:
         """Refuse bad values, before any data is read."""
 

@@ -1,4 +1,4 @@
-"""A head that marks machine-written intervals with a DN-DAB-DETR."""
+"""The default interval head, a hybrid: a CRF finds the intervals, and a DN-DAB-DETR adjusts and rescores them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,27 +8,25 @@ import torch
 from torch import Tensor
 
 from detectors.batch import Features, Reading, Window
-from detectors.detr.config import DetrConfig
 from detectors.detr.criterion import detr_loss
 from detectors.detr.denoising import Target, Targets
-from detectors.detr.geometry import from_ends, to_ends
-from detectors.detr.model import Detr, DetrOutput, Proposals
+from detectors.detr.geometry import from_ends
+from detectors.detr.model import Detr, Proposals
 from detectors.errors import InputError
-from detectors.heads.base import HeadConfig, register
-from detectors.heads.spans import SpanHead, distinct, multiplying, reading_at, tags_of, true_ranges
+from detectors.heads.base import Head, register
+from detectors.heads.published_intervals import PublishedConfig, PublishedIntervals
+from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
 from detectors.settings import require_choice
 from detectors.tagging.crf import Crf, CrfConfig, Posterior
 from detectors.tagging.proposals import point_at_seams, propose
 
-_TRAINED_QUERIES = 20
+_TRAINED_QUERIES = 20  # later proposals are long shots: they lengthen the ranking, and have next to nothing to teach
 
 
 @dataclass
-class IntervalConfig(CrfConfig, DetrConfig, HeadConfig):
-    coordinates: str = "tokens"
-    """What an interval is a fraction of: the window's `tokens`, or its `characters`, as published."""
+class IntervalConfig(CrfConfig, PublishedConfig):
     tagger_weight: float = 0.0
-    """Of the loss of a CRF that proposes the anchors. At 0 there is none, and anchors are learned, as published."""
+    """Of the loss of the CRF. At 0 there is none, and the head is `PublishedIntervals`."""
 
 
 @register("intervals")
@@ -38,8 +36,13 @@ class Intervals(SpanHead):
 
     def __init__(self, name: str, config: IntervalConfig, width: int) -> None:
         super().__init__(name, config, width)
-        self.detr = Detr(config, width, learn_anchors=not config.tagger_weight)
-        self.crf = Crf(config, config.width) if config.tagger_weight else None
+        self.detr = Detr(config, width, learn_anchors=False)
+        self.crf = Crf(config, config.width)
+
+    @classmethod
+    def build(cls, name: str, config: IntervalConfig, width: int) -> Head:
+        """Configs and exports give both heads the kind `intervals`."""
+        return (cls if config.tagger_weight else PublishedIntervals)(name, config, width)
 
     @classmethod
     def check_config(cls, name: str, config: IntervalConfig) -> None:
@@ -49,78 +52,40 @@ class Intervals(SpanHead):
             raise InputError(f"heads.{name}.coordinates={config.coordinates} needs heads.{name}.tagger_weight=0.")
 
     def target(self, window: Window, rng: np.random.Generator) -> Target | None:
-        if (ranges := true_ranges(window)) is None:
-            return None
-        if self.config.coordinates == "tokens":
-            ends = ranges / len(window)
-        else:
-            (low, high), spans = window.extent, np.array(window.spans).reshape(-1, 2)
-            ends = (spans[spans[:, 1] - spans[:, 0] >= 2] - low) / max(high - low, 1)
-        return Target.draw(ends, self.config.denoising_groups, rng)
-
-    def count(self, target: Target) -> float:
-        """The published decoder counts intervals. The tagger learns from a human window too."""
-        return 1.0 if self.crf else len(target.ends)
+        ranges = true_ranges(window)
+        return None if ranges is None else Target.draw(ranges / len(window), self.config.denoising_groups, rng)
 
     def forward(self, features: Features) -> tuple[Tensor, ...]:
-        """The last layer's ends (B, Q, 2) in [0, 1] and scores (B, Q), and each window's evidence (B).
-
-        A tagger adds each token's chance of being machine-written, (B, T).
-        """
-        mask = features.mask
+        """Ends (B, Q, 2) in [0, 1], scores (B, Q), each window's evidence (B) and each token's probability (B, T)."""
+        mask, lengths = features.mask, features.mask.sum(1)[:, None, None]
         memory, positions = self.detr.encode(features.states, mask)
-        posterior = self.crf(memory, mask).posterior() if self.crf else None
-        output = self._decoded(memory, positions, mask, None, posterior)
-        ends, odds = to_ends(output.intervals[-1]).clamp(0, 1), output.logits[-1, ..., 0] - output.logits[-1, ..., 1]
-        if posterior is None:
-            return ends, odds.sigmoid(), odds.amax(1)
-        lengths = mask.sum(1)[:, None, None]
-        return (
-            point_at_seams(ends * lengths, posterior) / lengths,
-            odds.sigmoid(),
-            posterior.evidence,
-            posterior.machine,
-        )
+        posterior = self.crf(memory, mask).posterior()
+        proposals = _proposals(posterior, mask, self.config.num_queries)
+        ends, logits = self.detr.decode(memory, positions, mask, None, proposals).final()
+        ends = point_at_seams(ends * lengths, posterior) / lengths
+        return ends, logits.sigmoid(), posterior.evidence, posterior.machine
 
     def loss(self, features: Features, targets: list[Target]) -> Tensor:
-        mask = features.mask
-        batch = Targets.collate(targets, self.config, mask.device)
+        mask, config = features.mask, self.config
+        batch = Targets.collate(targets, config, mask.device)
+        ranges = [np.rint(one.ends * size).astype(int) for one, size in zip(targets, mask.sum(1).tolist(), strict=True)]
         with multiplying(features) as states:
             memory, positions = self.detr.encode(states, mask)
-            chain = self.crf(memory, mask) if self.crf else None
+            chain = self.crf(memory, mask)
         # The loss comes before the posterior, which would keep the parts that they share without their gradients.
-        tagging = chain.loss(tags_of(_token_ranges(targets, mask), mask)).sum() if chain else 0.0
-        posterior = chain.posterior() if chain else None
+        crf_loss = chain.loss(tags_of(ranges, mask)).sum()
+        proposals = _proposals(chain.posterior(), mask, min(_TRAINED_QUERIES, config.num_queries))
         with multiplying(features):
-            output = self._decoded(memory, positions, mask, batch, posterior)
-        return self.config.tagger_weight * tagging + detr_loss(output, batch, self.config)
+            # The CRF alone shapes the memory: the decoder's gradient added nothing to it but time.
+            output = self.detr.decode(memory.detach(), positions, mask, batch, proposals)
+        return config.tagger_weight * crf_loss + detr_loss(output, batch, config)
 
     def decode(self, output: tuple[Tensor, ...], windows: Sequence[Window]) -> list[Reading]:
-        return [self._reading(*row) for row in zip(windows, *(part.cpu().numpy() for part in output), strict=True)]
-
-    def _reading(
-        self, window: Window, ends: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray | None = None
-    ) -> Reading:
-        if self.config.coordinates == "tokens":
-            return reading_at(window, ends.astype(float) * len(window), scores, evidence, machine)
-        low, high = window.extent
-        spans = np.rint(low + ends.astype(float) * (high - low)).astype(np.int64)
-        return Reading(float(evidence), candidates=distinct(spans, scores))
-
-    def _decoded(
-        self, memory: Tensor, positions: Tensor, mask: Tensor, targets: Targets | None, posterior: Posterior | None
-    ) -> DetrOutput:
-        if posterior is None:
-            return self.detr.decode(memory, positions, mask, targets)
-        # The later proposals are long shots: they lengthen the ranking, and have next to nothing to teach.
-        count = self.config.num_queries if targets is None else _TRAINED_QUERIES
-        with torch.autocast("cpu", enabled=False):
-            ranges, priors = propose(posterior, min(count, self.config.num_queries))
-        proposals = Proposals(from_ends(ranges / mask.sum(1)[:, None, None]), priors)
-        # The tagger alone shapes the memory: the decoder's gradient added nothing to it but time.
-        return self.detr.decode(memory.detach(), positions, mask, targets, proposals)
+        rows = zip(windows, *(part.cpu().numpy() for part in output), strict=True)
+        return [reading_at(window, ends.astype(float) * len(window), *rest) for window, ends, *rest in rows]
 
 
-def _token_ranges(targets: Sequence[Target], mask: Tensor) -> list[np.ndarray]:
-    lengths = mask.sum(1).tolist()
-    return [np.rint(target.ends * length).astype(int) for target, length in zip(targets, lengths, strict=True)]
+def _proposals(posterior: Posterior, mask: Tensor, count: int) -> Proposals:
+    with torch.autocast("cpu", enabled=False):
+        ranges, priors = propose(posterior, count)
+    return Proposals(from_ends(ranges / mask.sum(1)[:, None, None]), priors)

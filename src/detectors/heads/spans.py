@@ -84,12 +84,8 @@ def tags_of(ranges: Sequence[np.ndarray], mask: Tensor) -> Tensor:
     return torch.from_numpy(tags).to(mask.device)
 
 
-def reading_at(
-    window: Window, ranges: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray | None = None
-) -> Reading:
+def reading_at(window: Window, ranges: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray) -> Reading:
     """From the queries' token ranges (Q, 2) and scores, and each token's chance (T) of being machine-written."""
-    if machine is None:
-        return Reading(float(evidence), candidates=candidates_at(window, ranges, scores))
     runs = np.flatnonzero(np.diff(machine > 0.5, prepend=False, append=False)).reshape(-1, 2)
     # With so many runs the queries may have had no room for some, as rival guesses at one run take several.
     if len(runs) > len(ranges) // 2:
