@@ -55,7 +55,7 @@ class Sweep:
         for numbers in [fresh, failed] if failed else [fresh]:
             self._work_through(numbers)
             context.gather(None)
-            results = context.on_main(lambda: conclude(ledger, encoded))
+            results = context.on_main(lambda: conclude(ledger, encoded, self._config.export.bundle))
         return results
 
     def _open(self, claim: ExitStack) -> Values:
