@@ -20,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.baselines.base import Baseline
 from benchmarks.baselines.classifiers import Advacheck, PublishedLora, TrainerLora
 from benchmarks.speed.ours import CONTEXT, LORA
+from detectors.cli.process import tune_process
 from detectors.files import write_json
 from detectors.training.config import load_config
 from detectors.training.loop import PhaseLoop
@@ -135,4 +136,5 @@ def main(argv: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    tune_process()
     main()

@@ -10,6 +10,7 @@ import argparse
 import random
 
 from detectors import Detector
+from detectors.cli.process import tune_process
 from detectors.data.config import DataConfig
 from detectors.data.dataset import load_dataset
 from detectors.records import within
@@ -78,4 +79,5 @@ def main():
 
 
 if __name__ == "__main__":
+    tune_process()
     main()

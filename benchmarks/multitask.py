@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from detectors.cli.process import tune_process
 from detectors.data.dataset import load_dataset
 from detectors.distributed import DistributedContext
 from detectors.metrics.verdicts import verdict_metrics
@@ -65,4 +66,5 @@ def main():
 
 
 if __name__ == "__main__":
+    tune_process()
     main()

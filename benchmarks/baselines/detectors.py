@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import torch
@@ -99,6 +98,5 @@ class PlainLoop(_Decoder):
         return states.to(self.device).float(), self.inputs(examples)["attention_mask"].bool()
 
     def decoded(self, examples: Sequence[Example], targets: Targets) -> DetrOutput:
-        attention = torch.nn.functional.scaled_dot_product_attention
-        with self.computing(learning=True), mock.patch("detectors.detr.layers.attend", attention):
+        with self.computing(learning=True):
             return super().decoded(examples, targets)

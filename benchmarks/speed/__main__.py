@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks.speed import table
 from benchmarks.speed.harness import WORDS, Bench
+from detectors.cli.process import tune_process
 from detectors.files import write_json
 
 PATHS = ["detector", "decoder", "sweep", "lora", "multitask", "scoring", "reading", "startup", "scaling"]
@@ -85,4 +86,5 @@ if __name__ == "__main__":
     # Libraries read these when they are imported, and commands inherit them.
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"], str(parsed.threads))
     os.environ |= {"TQDM_DISABLE": "1", "CUDA_VISIBLE_DEVICES": ""}  # `benchmarks.gpu` is for GPUs
+    tune_process()
     sys.exit(run(parsed))

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from detectors.accel import speed_up
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.heads.base import Head, head_class, head_config
-from detectors.kernels import speed_up
 
 _ENCODER = "encoder."
 
@@ -36,7 +36,9 @@ class Model(nn.Module):
         self.heads = dict(heads)
         # Prefixed, as a module may not be called `type` or `train`, and a head may.
         self.head_modules = nn.ModuleDict({f"head_{name}": head for name, head in heads.items()}).to(encoder.device)
-        speed_up(self.head_modules)
+        for head in heads.values():
+            if encoder.accel and type(head).__module__.startswith("detectors."):  # a user's layers are left alone
+                speed_up(head)
         self.log_variances = nn.Parameter(torch.zeros(len(heads), device=encoder.device)) if learn_weights else None
 
     @property

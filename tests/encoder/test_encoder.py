@@ -8,8 +8,8 @@ import tiny
 import torch
 import transformers
 
+from detectors.accel.norm import fuse_norms
 from detectors.encoder.config import EncoderConfig, LoraConfig
-from detectors.encoder.gpu import patch_for_cuda
 from detectors.encoder.module import Encoder
 from detectors.encoder.rows import folded_tables
 from detectors.encoder.source import Source
@@ -210,7 +210,7 @@ def test_the_norms_that_a_gpu_gets_compute_the_same(encoders):
     for weight in (weight for name, weight in encoder.loaded().named_parameters() if "norm" in name):
         weight.uniform_(0.5, 2)
     expected = encoder(windows).states
-    patch_for_cuda(encoder.body)
+    fuse_norms(encoder.body)
     assert type(encoder.body.norm).__name__ == "FusedRMSNorm"
     torch.testing.assert_close(encoder(windows).states, expected)
     torch.testing.assert_close(pickle.loads(pickle.dumps(encoder))(windows).states, expected)
@@ -219,7 +219,7 @@ def test_the_norms_that_a_gpu_gets_compute_the_same(encoders):
 @pytest.mark.parametrize("onednn", [False, torch.backends.mkldnn.is_available()])
 @pytest.mark.parametrize("kind", ["bert", "deberta", "mistral"])
 def test_a_settled_encoder_gives_the_same_states_and_follows_new_weights(encoders, monkeypatch, kind, onednn):
-    monkeypatch.setattr("detectors.kernels._onednn_is_faster", lambda: onednn)
+    monkeypatch.setattr("detectors.accel.kernels.onednn_is_faster", lambda: onednn)
     encoder, windows = make(encoders(kind))
     encoder.tune("lora")
     first = descend(encoder, windows, 1), copy.deepcopy(encoder.tuned_weights())

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from detectors.accel import speed_up
+from detectors.accel.kernels import FastDropout
 from detectors.batch import Features, Window
 from detectors.detr.pooling import Surroundings
 from detectors.inference.intervals import disjoint
-from detectors.kernels import FastDropout
 from detectors.model import build_heads
 from detectors.records import Record
 
@@ -57,6 +58,7 @@ def test_quick_dropout_drops_its_share_at_each_place_and_keeps_the_mean(rate):
 def test_rough_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
     torch.manual_seed(0)
     (head,) = build_heads({"marks": SMALL | kind | {"width": 32, "mixing": mixing, "activation": "gelu"}}, 8).values()
+    speed_up(head)
     for weight in head.eval().parameters():
         weight.data += 0.05 * torch.randn_like(weight)
     offsets = np.arange(0, 100, 2)

@@ -1,6 +1,6 @@
 """Loss curves and predictions that a change of the code's shape must not move.
 
-After a change that is meant to move them, record them anew: RECORD_CURVES=1 pytest -m slow tests/training/test_recorded.py
+After a change that is meant to move them, record them anew by running this file with RECORD_CURVES=1.
 """
 
 import json

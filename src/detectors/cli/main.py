@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 
 import detectors
 from detectors.cli.failures import EXPECTED, report
+from detectors.cli.process import tune_process
 
 COMMANDS = {
     "train": ("train", "train a detector, or sweep settings with -m"),
@@ -34,8 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
-    # For a model with only a `.bin`, such as DeBERTa-v3, each process would ask the hub to convert it.
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
+    tune_process(keep_freed_memory=module not in ("data", "cache", "corpus"))  # those three score no batches
     try:
         return importlib.import_module(f"detectors.cli.{module}").main(arguments[1:]) or 0
     except EXPECTED as error:

@@ -60,7 +60,7 @@ def _predict(arguments: argparse.Namespace, inputs: "Inputs", context: Distribut
     form = Format(format_name(arguments.format, output, arguments.candidates), arguments.candidates, _show)
     quiet_loading()
     export = context.run_synced(lambda: Export.open(arguments.model, arguments.revision))
-    job = Job(export, inputs, form, context, arguments.group, arguments.device, arguments.precision)
+    job = Job(export, inputs, form, context, arguments.group, arguments.device, arguments.precision, arguments.accel)
     try:
         counts = job.save(output) if output else job.print()
     except BrokenPipeError:
@@ -113,6 +113,9 @@ def _parser() -> argparse.ArgumentParser:
         help="what standard input holds (default: jsonl if its first line is a JSON object, or else one text)",
     )
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
+    parser.add_argument(
+        "--no-accel", dest="accel", action="store_false", help="use only stock kernels, which are slower"
+    )
     add_model_options(parser)
     return parser
 

@@ -1,10 +1,12 @@
 """The post-norm transformer layers of the decoder and of the encoder before it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from detectors.detr.config import ContextConfig
-from detectors.kernels import attend
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "gelu": nn.GELU}
 
@@ -25,6 +27,7 @@ class Attention(nn.Module):
     def __init__(self, config: ContextConfig) -> None:
         super().__init__()
         self.heads = config.attention_heads
+        self.attend: Callable[..., Tensor] = functional.scaled_dot_product_attention
         self.weight_dropout = config.attention_dropout
         self.output = nn.Linear(config.width, config.width)
         self.dropout = nn.Dropout(config.dropout)
@@ -34,8 +37,8 @@ class Attention(nn.Module):
         """Each attention head joins its channels of all `queries`, and of all `keys`. `visible` is (B, 1 or Q, T)."""
         query, key, value = (self._by_head(parts) for parts in (queries, keys, [values]))
         rate = self.weight_dropout if self.training else 0.0
-        mixed = attend(query, key, value, visible[:, None], rate)
-        return self.norm(x + self.dropout(self.output(mixed.transpose(1, 2).flatten(2))))
+        attended = self.attend(query, key, value, visible[:, None], rate)
+        return self.norm(x + self.dropout(self.output(attended.transpose(1, 2).flatten(2))))
 
     def _by_head(self, parts: list[Tensor]) -> Tensor:
         split = [part.unflatten(-1, (self.heads, -1)) for part in parts]

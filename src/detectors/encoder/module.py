@@ -1,7 +1,8 @@
 """The encoder as a module. Its weights load when first needed, which a warm cache makes never."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,64 +11,49 @@ import xxhash
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from detectors.accel import speed_up
 from detectors.batch import Features, Window, padding_mask
-from detectors.encoder.bert import is_bert, replace_attention
-from detectors.encoder.gpu import patch_for_cuda
-from detectors.encoder.packing import is_small, pack, unpack
 from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
-from detectors.encoder.unpadded import UnpaddedBert
 from detectors.errors import InputError
-from detectors.kernels import speed_up
 from detectors.precision import Precision
+
+# Not cuDNN's attention, which makes a plan for each new shape: nearly every batch of texts has one.
+_SDPA_BACKENDS = {"cuda": [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]}
 
 
 class Encoder(nn.Module):
-    def __init__(self, source: Source, device: torch.device, precision: Precision) -> None:
+    def __init__(self, source: Source, device: torch.device, precision: Precision, accel: bool = True) -> None:
+        """Without `accel`, every layer runs as transformers and peft wrote it."""
         super().__init__()
-        self.source, self.device, self.precision = source, device, precision
+        self.source, self.device, self.precision, self.accel = source, device, precision, accel
         self.body: Any = None
         self.frozen = True
         self._tuned: set[str] = set()  # the weights that differ from the pretrained ones
-        self._unpadded: UnpaddedBert | None = None
-        self._may_unpad = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Packed weights cannot be copied or pickled, and are made anew when needed."""
-        return super().__getstate__() | {"_unpadded": None}
+        self._fast: Any = None  # a quicker way to call the backbone, if there is one
 
     def loaded(self) -> Any:
         if self.body is None:
             with torch.inference_mode(False), torch.random.fork_rng([]):
                 self.body = self.source.load(self.device, self.precision.exact).eval()
-            speed_up(self.body)
-            if is_bert(self.body):
-                replace_attention(self.body)
-                self._may_unpad = self.device.type == "cpu" and is_small(self.body) and UnpaddedBert.suits(self.body)
-            if self.device.type == "cuda":
-                patch_for_cuda(self.body)
+            self._speed_up()
         return self.body
 
     def settle(self) -> None:
-        """Load the weights, and make scoring quicker until they next change."""
-        if self.pads():
-            pack(self.body)
+        """Load the weights, and make scoring quicker until the next `tune` or `load_tuned`."""
+        self.loaded()
+        self._speed_up(for_inference=True)
 
     def pads(self) -> bool:
         """Whether, in scoring, a batch costs as much as if all its windows were the longest."""
         self.loaded()
-        return not self._may_unpad
-
-    def unsettle(self) -> None:
-        """Drop the copies of the weights that scoring made, as the weights are about to change."""
-        unpack(self.loaded())
-        self._unpadded = None
+        return not (self._fast and self._fast.unpads)
 
     def release(self) -> None:
         """Free the weights, if they can be loaded again."""
         if not self._tuned:
-            self.body = self._unpadded = None
+            self.body = self._fast = None
 
     def forward(
         self, windows: Sequence[Window], dtype: torch.dtype | None = None, first_only: bool = False
@@ -80,31 +66,21 @@ class Encoder(nn.Module):
         mask = padding_mask(windows)
         ids = torch.full(mask.shape, getattr(self.source.architecture, "pad_token_id", None) or 0).clamp(min=0)
         ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()
-        body = self.loaded()
-        learning = torch.is_grad_enabled() and not self.frozen
-        if learning or self.training:
-            self._unpadded = None
-        elif self._may_unpad:
-            with torch.no_grad():
-                if self._unpadded is None or self._unpadded.dtype != dtype:
-                    self._unpadded = UnpaddedBert(body, dtype)
-                return Features(mask, self._unpadded(ids, mask, first_only).to(dtype))
+        body, learning = self.loaded(), torch.is_grad_enabled() and not self.frozen
         # Padding is on the right, where a causal model never looks. With no mask, attention takes its quickest kernel.
-        masked = not self.source.is_causal and not mask.all()
+        padded = not self.source.is_causal and not mask.all()
         ids, mask = ids.to(self.device), mask.to(self.device)
-        inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": mask.long() if masked else None}
-        if is_bert(body):
-            # One row of the mask stands for all, where transformers would make T of them.
-            inputs |= {"attention_mask": mask[:, None, None] if masked else None, "first_only": first_only}
         # On a CPU, fused attention's backward pass in bf16 takes longer than all the rest of a step.
         plain = learning and dtype == torch.bfloat16 and self.device.type == "cpu"
-        plain &= not self.source.config.gradient_checkpointing  # its second pass would run outside this choice
         with (
             torch.set_grad_enabled(learning),
-            sdpa_kernel(SDPBackend.MATH) if plain else nullcontext(),
             torch.autocast(self.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16),
+            _attention_kernels(self.device, plain and not self.source.config.gradient_checkpointing),
         ):
-            states = body(**inputs).last_hidden_state
+            if self._fast:
+                states = self._fast(ids, mask, padded, dtype, first_only)
+            else:
+                states = body(input_ids=ids, attention_mask=mask.long() if padded else None).last_hidden_state
         return Features(mask, states.to(dtype))
 
     def train(self, mode: bool = True) -> "Encoder":
@@ -119,12 +95,13 @@ class Encoder(nn.Module):
         self.frozen = part == "heads"
         if self.frozen and self.body is None:
             return
-        self.unsettle()
         rows = None if tokens is None else torch.from_numpy(tokens.astype(np.int64))
         self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora, rows)
         if self.source.config.gradient_checkpointing and not self.frozen:
-            self.body.activation_checkpointing_enable({"use_reentrant": False})
+            contexts = partial(_checkpoint_contexts, self.device)
+            self.body.activation_checkpointing_enable({"use_reentrant": False, "context_fn": contexts})
             self.body.disable_input_require_grads()  # it would send gradients through every frozen layer
+        self._speed_up()
         self.train(self.training)
 
     def tuned_weights(self) -> dict[str, Tensor]:
@@ -137,7 +114,6 @@ class Encoder(nn.Module):
     def load_tuned(self, state: Mapping[str, Tensor]) -> None:
         if not state:
             return
-        self.unsettle()
         if any(map(is_adapter, state)):
             add_adapter(self.loaded(), self.source.config.lora)
         state = dict(state)
@@ -150,13 +126,29 @@ class Encoder(nn.Module):
                 raise InputError(f"The stored weight '{name}' does not fit the encoder {self.source.config.name}.")
             weights[name].data = weights[name].data.float().copy_(value)
         self._tuned |= state.keys()
+        self._speed_up()
         self.train(self.training)
 
     def identity(self) -> str:
         """Changes whenever the features of given tokens would, number format apart."""
         config = self.source.config
         digest = xxhash.xxh3_128(f"{self.source.identity} {config.layer} {config.quantization}".encode())
+        digest.update(b"" if self.accel else b"stock kernels")  # they round otherwise
         for name, weight in self.tuned_weights().items():
             digest.update(f"{name} {config.lora.alpha}".encode())
             digest.update(weight.detach().cpu().numpy().tobytes())
         return digest.hexdigest()
+
+    def _speed_up(self, for_inference: bool = False) -> None:
+        if self.accel:
+            self._fast = speed_up(self.body, for_inference)
+
+
+def _attention_kernels(device: torch.device, plain: bool = False) -> AbstractContextManager[Any]:
+    backends = [SDPBackend.MATH] if plain else _SDPA_BACKENDS.get(device.type)
+    return sdpa_kernel(backends) if backends else nullcontext()
+
+
+def _checkpoint_contexts(device: torch.device) -> tuple[AbstractContextManager[Any], ...]:
+    """Checkpointing's second pass runs outside `forward`, and must take the same kernels as its first."""
+    return _attention_kernels(device), _attention_kernels(device)

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -23,9 +22,6 @@ from detectors.errors import InputError
 from detectors.extras import require_extra
 from detectors.settings import require_range
 from detectors.text.windows import Windower
-
-# On import it advises trusting remote code, for a kernel that `load` turns off anyway.
-logging.getLogger("bitsandbytes.backends.cpu").setLevel(logging.ERROR)
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 

@@ -8,7 +8,6 @@ from transformers.pytorch_utils import Conv1D
 from detectors.encoder.config import LoraConfig
 from detectors.encoder.rows import freeze_other_rows, is_rows, open_rows, plain_table
 from detectors.errors import InputError
-from detectors.kernels import speed_up
 from detectors.settings import suggest
 
 
@@ -35,8 +34,6 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
         return
     import peft  # slow to import, and most scoring does without it
 
-    from detectors.encoder.adapters import fuse_adapters
-
     prefix, stack = blocks(body)
     linear = {
         name: layer for name, layer in stack.named_modules(prefix=prefix) if isinstance(layer, nn.Linear | Conv1D)
@@ -54,8 +51,6 @@ def add_adapter(body: Any, config: LoraConfig) -> None:
         fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in linear.values()),
     )
     peft.inject_adapter_in_model(settings, body)
-    speed_up(body)
-    fuse_adapters(body)
 
 
 def unfreeze(body: Any, part: str, layers: int, lora: LoraConfig, tokens: Tensor | None = None) -> set[str]:

@@ -62,9 +62,13 @@ class Detector:
         device: str | torch.device | None = None,
         precision: str = "auto",
         revision: str | None = None,
+        accel: bool = True,
     ) -> Self:
-        """Load an export from a folder or a hub id. No code in it is ever run."""
-        detector = cls.from_export(Export.open(source, revision), device, precision)
+        """Load an export from a folder or a hub id. No code in it is ever run.
+
+        With `accel=False`, it runs on the kernels of torch, transformers and peft alone.
+        """
+        detector = cls.from_export(Export.open(source, revision), device, precision, accel)
         if not detector.calibration.overall.human_texts:
             log.warning(
                 "%s is not calibrated: how often it flags a person's text is unknown. See `detectors calibrate`.",
@@ -73,9 +77,11 @@ class Detector:
         return detector
 
     @classmethod
-    def from_export(cls, export: Export, device: str | torch.device | None = None, precision: str = "auto") -> Self:
+    def from_export(
+        cls, export: Export, device: str | torch.device | None = None, precision: str = "auto", accel: bool = True
+    ) -> Self:
         device, calibration = _device(device), export.calibration
-        encoder = Encoder(export.source(), device, Precision.choose(precision, device))
+        encoder = Encoder(export.source(), device, Precision.choose(precision, device), accel)
         source, dtype = encoder.source, encoder.precision.exact
         weights = source.skeleton().named_parameters()
         needed = sum(weight.numel() * frozen_bytes(name, source.config, dtype) for name, weight in weights)

@@ -42,6 +42,7 @@ class Job:
     """Of every text, whatever its row says."""
     device: str | None = None
     precision: str = "auto"
+    accel: bool = True
 
     def __post_init__(self) -> None:
         if self.context.world_size > 1 and self.device:
@@ -114,7 +115,9 @@ class Job:
 
     def _rounds(self, done: int) -> Iterator[list[Entry]]:
         device = self.context.device if self.context.world_size > 1 else self.device
-        detector = self.context.run_synced(lambda: Detector.from_export(self.export, device, self.precision))
+        detector = self.context.run_synced(
+            lambda: Detector.from_export(self.export, device, self.precision, self.accel)
+        )
         met = Survey(self.calibration.group_column)
         rows = map(met.add, self._rows())
         skipped, shown = sum(map(size, islice(rows, done))), 0
@@ -135,7 +138,7 @@ class Job:
         job = {
             "the input": self._survey.digest.hexdigest(),
             "the model": self.export.digest(),
-            "the options": [self.format.name, self.format.candidates, self.precision],
+            "the options": [self.format.name, self.format.candidates, self.precision, self.accel],
         }
         return stack.enter_context(closing(Journal(output, job)))
 

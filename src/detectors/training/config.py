@@ -143,6 +143,8 @@ class RunConfig:
     """Like `epochs`, a cap on every phase."""
     dropout: float | None = None
     precision: str = "auto"
+    accel: bool = True
+    """False: use only the kernels of torch, transformers and peft."""
     export: ExportConfig = field(default_factory=ExportConfig)
 
     output: str | None = None

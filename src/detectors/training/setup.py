@@ -141,7 +141,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, memo: Memo
 def new_model(config: RunConfig, source: Source, device: torch.device, precision: Precision) -> Model:
     torch.manual_seed(config.seed)
     heads = build_heads(config.heads, source.width)
-    return Model(Encoder(source, device, precision), heads, config.loss_weights == "learned")
+    return Model(Encoder(source, device, precision, config.accel), heads, config.loss_weights == "learned")
 
 
 def _needs_exact_gradients(config: RunConfig, start: Export | None) -> bool:

@@ -1,7 +1,7 @@
 """LoRA on a CPU as one product with the merged weight.
 
 peft scales the adapter's output and adds it to the layer's, forward and backward. Each of those passes goes through
-memory, and together they take a quarter of a small encoder's step.
+memory, and together they take a tenth of a small encoder's step.
 """
 
 from typing import Any
@@ -10,13 +10,12 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
-from detectors.kernels import FastLinear, summed_products, times
+from detectors.accel.kernels import FastLinear, summed_products, times
 
 
-def fuse_adapters(body: nn.Module) -> None:
-    for layer in body.modules():
-        if type(layer) is lora.Linear and type(layer.base_layer) in (nn.Linear, FastLinear):
-            layer.__class__ = FusedLora
+def fuse_adapter(layer: nn.Module) -> None:
+    if type(layer) is lora.Linear and type(layer.base_layer) in (nn.Linear, FastLinear):
+        layer.__class__ = FusedLora
 
 
 class FusedLora(lora.Linear):

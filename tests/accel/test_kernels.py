@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from detectors import kernels
+from detectors.accel import kernels, speed_up
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 
@@ -13,12 +13,12 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 @pytest.fixture
 def pair(monkeypatch):
     """A plain network, and its twin on oneDNN whatever this processor is."""
-    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: True)
+    monkeypatch.setattr(kernels, "onednn_is_faster", lambda: True)
     monkeypatch.setattr(kernels, "_LEAST_PRODUCTS", 1)
     torch.manual_seed(0)
     plain = nn.Sequential(nn.Linear(8, 24), nn.ReLU(inplace=True), nn.Linear(24, 5, bias=False), nn.Linear(5, 1))
     fast = copy.deepcopy(plain)
-    kernels.speed_up(fast)
+    speed_up(fast)
     assert type(fast[0]) is kernels.FastLinear
     return plain, fast
 
@@ -58,7 +58,7 @@ def test_autocast_and_export_see_a_plain_layer(pair):
 
 @pytest.mark.parametrize("lengths", [None, [230, 229, 1]])
 def test_attention_over_long_texts_is_that_of_torch(monkeypatch, lengths):
-    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: True)
+    monkeypatch.setattr(kernels, "onednn_is_faster", lambda: True)
     query, key, value = torch.randn(3, 3, 230, 2, 8, generator=torch.Generator().manual_seed(0)).transpose(2, 3)
     real = torch.arange(230) < torch.tensor(lengths or [230] * 3)[:, None]
     mask = real[:, None, None] if lengths else None

@@ -1,11 +1,8 @@
-"""Making torch quick on a CPU.
+"""Matrix products, attention and dropout on a CPU.
 
 MKL, which torch multiplies fp32 with, does not use AVX-512 on AMD's processors. oneDNN, also part of torch, does.
 """
 
-import ctypes
-import os
-import platform
 from functools import cache
 from typing import Any
 
@@ -13,39 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# oneDNN keeps a kernel for each of the last 1,024 shapes, GELU's among them. Nearly every batch of texts has a new
-# shape, and the kept kernels cut the heap's free space into gigabytes of pieces too small for a tensor.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "24")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "24")
-
 _LEAST_PRODUCTS = 4_000_000  # below this, making a kernel costs more than it saves
 _LONG_TOKENS = 224  # from here on, a call for each attention head beats torch's one call through MKL
 _PIECE_SCORES = 1 << 19
 _USUAL_ROWS = 2048
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def speed_up(model: nn.Module) -> None:
-    """Give plain linear and dropout layers quicker kernels, where that gains. Weights and names stay as they are."""
-    for layer in model.modules():
-        if type(layer) is nn.Dropout:
-            layer.__class__ = FastDropout
-        if type(layer) is nn.Linear and layer.weight.is_cpu:
-            _keep_freed_memory()
-            if _onednn_is_faster():
-                layer.__class__ = FastLinear
 
 
 def is_cpu_fp32(inputs: Tensor, weight: Tensor) -> bool:
     """Whether a product of these is computed here and now in fp32, and not traced for an export."""
     plain = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32
     return plain and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
-
-
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not (is_cpu_fp32(inputs, weight) and _gains(inputs, weight)):
-        return functional.linear(inputs, weight, bias)
-    return (_Product.apply if torch.is_grad_enabled() else times)(inputs, weight, bias)
 
 
 def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -57,7 +31,7 @@ def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def packed(weight: Tensor) -> Tensor:
     """A linear layer's weight for `packed_times`. oneDNN would otherwise rearrange it at every call."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if _onednn_is_faster() else weight
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if onednn_is_faster() else weight
 
 
 def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
@@ -85,7 +59,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
         return _attend_in_pieces(query, key, value, mask, dropout)
     scoring = not dropout and not torch.is_grad_enabled() and is_cpu_fp32(query, key)
     over_itself = scoring and query.shape == value.shape and (mask is None or mask.shape[2] == 1)
-    if not (over_itself and length >= _LONG_TOKENS and _onednn_is_faster()):
+    if not (over_itself and length >= _LONG_TOKENS and onednn_is_faster()):
         return functional.scaled_dot_product_attention(query, key, value, mask, dropout)
     mixed = query.new_zeros(rows, length, heads, width).transpose(1, 2)
     for row, size in enumerate([length] * rows if mask is None else mask.flatten(1).sum(1).tolist()):
@@ -118,7 +92,9 @@ def _attend_in_pieces(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
 
 class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        if not (is_cpu_fp32(input, self.weight) and _gains(input, self.weight)):
+            return super().forward(input)
+        return (_Product.apply if torch.is_grad_enabled() else times)(input, self.weight, self.bias)
 
 
 class FastDropout(nn.Dropout):
@@ -157,21 +133,11 @@ def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bo
 
 
 def _gains(inputs: Tensor, weight: Tensor) -> bool:
-    return inputs.numel() * weight.shape[0] >= _LEAST_PRODUCTS and _onednn_is_faster()
+    return inputs.numel() * weight.shape[0] >= _LEAST_PRODUCTS and onednn_is_faster()
 
 
 @cache
-def _onednn_is_faster() -> bool:
+def onednn_is_faster() -> bool:
     cpu = torch.cpu.get_capabilities()
     libraries = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
     return libraries and "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Else glibc returns each batch's tensors to the system, and the next batch faults them in page by page."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        for size in (32 << 20, 256 << 20):  # older releases refuse the second
-            libc.mallopt(_M_MMAP_THRESHOLD, size)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

@@ -1,4 +1,4 @@
-"""Keeping a GPU on matrix products, without the wait for a compiler."""
+"""RMSNorm on a GPU as one kernel, without the wait for a compiler."""
 
 from typing import Any
 
@@ -10,10 +10,7 @@ from torch.nn import functional
 _PLAIN_NORMS = ("LlamaRMSNorm", "MistralRMSNorm", "MixtralRMSNorm", "Phi3RMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 
 
-def patch_for_cuda(backbone: nn.Module) -> None:
-    # cuDNN's attention makes a plan for each new shape, and nearly every batch of texts has one. This is set for the
-    # process, so that gradient checkpointing's second pass takes the same kernel as the first.
-    torch.backends.cuda.enable_cudnn_sdp(False)
+def fuse_norms(backbone: nn.Module) -> None:
     for name, module in list(backbone.named_modules()):
         if type(module).__name__ in _PLAIN_NORMS:
             backbone.set_submodule(name, FusedRMSNorm(module).train(module.training))

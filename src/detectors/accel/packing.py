@@ -5,16 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from detectors.kernels import FastLinear, is_cpu_fp32, packed, packed_times
+from detectors.accel.kernels import FastLinear, is_cpu_fp32, packed, packed_times
 
 _MOST_WEIGHTS = 250_000_000  # each may be held twice
 
 
 @torch.no_grad()
-def pack(body: nn.Module) -> None:
-    """The modules keep their own weights, for exports. Call `unpack` before those change."""
-    if is_small(body):
-        _pack(body)
+def pack(module: Any) -> None:
+    """The modules keep their own weights, for exports. Call `unpack` when those change."""
+    if is_plain(module) and module.weight.is_cpu and module.weight.dtype == torch.float32:
+        module.forward = _Packed(module, packed(merged_weight(module)), module.bias)
+    else:
+        for child in module.children():
+            pack(child)
 
 
 def unpack(body: nn.Module) -> None:
@@ -34,14 +37,6 @@ def is_plain(layer: Any) -> bool:
 
 def merged_weight(layer: Any) -> Tensor:
     return layer.weight + layer.get_delta_weight("default") if hasattr(layer, "base_layer") else layer.weight.detach()
-
-
-def _pack(module: Any) -> None:
-    if is_plain(module) and module.weight.is_cpu and module.weight.dtype == torch.float32:
-        module.forward = _Packed(module, packed(merged_weight(module)), module.bias)
-    else:
-        for child in module.children():
-            _pack(child)
 
 
 class _Packed:
