@@ -55,5 +55,5 @@ class Precision:
             return cls(*[_FORMATS[setting]] * 3)
         fast = fast_dtype(device)
         # In fp32, a CPU's score for a text is the same in any batch and on any other CPU.
-        exact = torch.float32 if device.type == "cpu" else fast
-        return cls(exact, fast, exact if exact_gradients else fast)
+        eval_dtype = torch.float32 if device.type == "cpu" else fast
+        return cls(eval_dtype, fast, eval_dtype if exact_gradients else fast)

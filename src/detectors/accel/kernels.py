@@ -67,8 +67,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
             part.contiguous()
             for part in (query[row, :, :size] * width**-0.5, key[row, :, :size], value[row, :, :size].mT)
         )
-        for output, asking, offered, held in zip(mixed[row, :, :size], queries, keys, values, strict=True):
-            output.copy_(_onednn(_onednn(asking, offered).softmax(-1), held))
+        for head in range(heads):
+            mixed[row, head, :size] = _onednn(_onednn(queries[head], keys[head]).softmax(-1), values[head])
     return mixed
 
 

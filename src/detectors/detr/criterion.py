@@ -24,10 +24,9 @@ def detr_loss(output: DetrOutput, targets: Targets, config: DetrConfig) -> Tenso
     if config.quality_weight:
         quality = torch.zeros_like(machine)
         quality[layer, row, query] = fit_quality(generalized_iou(matched.detach(), true))
-        odds = output.logits[..., 0] - output.logits[..., 1]
-        loss = loss + config.quality_weight * functional.binary_cross_entropy_with_logits(
-            odds, quality, reduction="sum"
-        )
+        logits = output.logits[..., 0] - output.logits[..., 1]
+        entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="sum")
+        loss = loss + config.quality_weight * entropy
 
     groups = config.denoising_groups
     copies, present = targets.intervals.repeat(1, groups, 1), targets.present.repeat(1, groups)

@@ -147,8 +147,8 @@ class Classifier(Head):
         logits, human = output.cpu().double(), torch.tensor(self._human)
         evidence = logits[:, ~human].logsumexp(-1) - logits[:, human].logsumexp(-1)
         return [
-            Reading(odds if self.human_classes else None, dict(zip(self.classes, row, strict=True)))
-            for odds, row in zip(evidence.tolist(), logits.softmax(-1).tolist(), strict=True)
+            Reading(logit if self.human_classes else None, dict(zip(self.classes, row, strict=True)))
+            for logit, row in zip(evidence.tolist(), logits.softmax(-1).tolist(), strict=True)
         ]
 
     def measure(self, records: Sequence[Record], predictions: Sequence[Prediction]) -> dict[str, Any]:
@@ -171,5 +171,5 @@ def _layers(config: ClassifierConfig, width: int) -> list[nn.Module]:
     if config.architecture == "dense_tanh":
         return [nn.Linear(width, width), nn.Tanh(), nn.Dropout(config.dropout), nn.Linear(width, classes)]
     widths = [width, *config.hidden]
-    body = [layer for inputs, outputs in pairwise(widths) for layer in (nn.Linear(inputs, outputs), nn.GELU())]
-    return [*body, nn.Dropout(config.hidden_dropout), nn.Linear(widths[-1], classes)]
+    hidden = [layer for inputs, outputs in pairwise(widths) for layer in (nn.Linear(inputs, outputs), nn.GELU())]
+    return [*hidden, nn.Dropout(config.hidden_dropout), nn.Linear(widths[-1], classes)]

@@ -77,7 +77,7 @@ class Chain:
         total = _add(forward[:, -1, 0], _add(human, machine))[:, None]
         before = _delayed(forward)
         begun = self.steps[:, :, 0, 1] + backward[..., 1]
-        inside = _delayed(torch.where(self.taggable, self.inside, 0.0).cumsum(1))
+        cumulative = _delayed(torch.where(self.taggable, self.inside, 0.0).cumsum(1))
         closing = self.end + backward[..., 0] - total
         closable = _delayed(self.taggable.long()) > 0
         whole, last = machine[:, None] - total, self.taggable.sum(1, keepdim=True) + 1
@@ -86,8 +86,8 @@ class Chain:
         return Posterior(
             starts=_add(before[..., 0] + begun - total, torch.where(position == 1, whole, IMPOSSIBLE)),
             ends=_add(ends, torch.where(position == last, whole, IMPOSSIBLE)),
-            opening=torch.where(self.taggable, before[..., 0] + self.start - inside, IMPOSSIBLE),
-            closing=torch.where(closable, inside + closing, IMPOSSIBLE),
+            opening=torch.where(self.taggable, before[..., 0] + self.start - cumulative, IMPOSSIBLE),
+            closing=torch.where(closable, cumulative + closing, IMPOSSIBLE),
             whole=whole[:, 0],
             last=last[:, 0],
             evidence=_add(begun.logsumexp(1), machine) - _add(torch.zeros_like(human), human),
@@ -114,6 +114,7 @@ class Crf(nn.Module):
     def __init__(self, config: CrfConfig, width: int) -> None:
         super().__init__()
         self.config = config
+        # Exports store these three names: the emissions, the start and end scores, and the sole author's.
         self.inside = nn.Linear(width, 1)
         self.seam = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 2))
         self.sole = (

@@ -58,5 +58,5 @@ def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
     table = torch.where(starts[:, :, None] < ends[:, None], opening[:, :, None] + closing[:, None], IMPOSSIBLE)
     whole = (starts == 1)[:, :, None] & (ends == posterior.last[:, None])[:, None]
     table = torch.stack([table, torch.where(whole, posterior.whole[:, None, None], IMPOSSIBLE)]).logsumexp(0)
-    odds, cells = table.flatten(1).topk(_RUNS)
-    return torch.stack([starts.gather(1, cells // _SEAMS), ends.gather(1, cells % _SEAMS)], dim=-1), odds.exp()
+    log_mass, cells = table.flatten(1).topk(_RUNS)
+    return torch.stack([starts.gather(1, cells // _SEAMS), ends.gather(1, cells % _SEAMS)], dim=-1), log_mass.exp()
