@@ -51,9 +51,9 @@ class Baseline(nn.Module):
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self.setup, own = setup, setup.detector.model.encoder
-        self.device, self.weights_dtype = own.device, own.precision.exact
+        self.device, self.weights_dtype = own.device, own.precision.eval_dtype
         self.windower, self.width, self.causal = own.source.windower, own.source.width, own.source.is_causal
-        self.setting = Setting(self.phases[0].batch_rows or 32, own.precision.bulk)
+        self.setting = Setting(self.phases[0].batch_rows or 32, own.precision.cache_dtype)
         self.encoder: Any = None
         # cuDNN's attention is the quickest at one length, but builds a new plan for each new one.
         torch.backends.cuda.enable_cudnn_sdp(self.pads_to_window)

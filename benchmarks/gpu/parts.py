@@ -151,7 +151,7 @@ def flops(config: Any, windows: Sequence[Window]) -> int:
 @torch.no_grad()
 def _encode(ours: Ours, windows: Sequence[Window]) -> int:
     for batch in scoring_batches([len(window) for window in windows], scoring_tokens(ours.model)):
-        ours.model.encoder([windows[index] for index in batch], ours.model.encoder.precision.bulk)
+        ours.model.encoder([windows[index] for index in batch], ours.model.encoder.precision.cache_dtype)
     return sum(map(len, windows))
 
 

@@ -104,7 +104,7 @@ def tune(bench: Bench, baseline: Baseline, examples: Sequence[Example], passes: 
         baseline.use(setting)
         return baseline.fit(examples)
 
-    fast = baseline.setup.detector.model.encoder.precision.bulk
+    fast = baseline.setup.detector.model.encoder.precision.cache_dtype
     middle = passes[len(passes) // 2]
     formats = [Setting(middle, dtype) for dtype in dict.fromkeys([fast, torch.float32])]
     attempt(formats[0])

@@ -25,7 +25,7 @@ def run(bench: Bench) -> Iterator[Row]:
         plain = PlainLoop(first.setup)
         plain.begin(0)
         examples = typical(plain, bench.sized(128 if length == "short" else 32, 2))
-        plain.hold(examples, partial(first.model.encoder, dtype=first.model.encoder.precision.bulk))
+        plain.hold(examples, partial(first.model.encoder, dtype=first.model.encoder.precision.cache_dtype))
         tune(bench, plain, examples, (2, 4, 8, 16, 32))
         sides = {note: sample.stages(ours)["train"] for note, ours in variants.items()}
         costs = bench.race(sides | {"plain": partial(plain.fit, examples)})

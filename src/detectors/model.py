@@ -52,7 +52,9 @@ class Model(nn.Module):
         batches then add up to the same loss however its rows were divided.
         """
         features = self._features(batch.windows, batch.features)
-        features = replace(features, rough=features.mask.is_cpu and self.encoder.precision.learning == torch.bfloat16)
+        features = replace(
+            features, rough=features.mask.is_cpu and self.encoder.precision.train_dtype == torch.bfloat16
+        )
         sums, seen = [], []
         for name, head in self.heads.items():
             rows = [row for row, target in enumerate(batch.targets[name]) if target is not None]
@@ -99,7 +101,7 @@ class Model(nn.Module):
         if cached is not None:
             return cached.to(self.encoder.device)
         precision = self.encoder.precision
-        dtype = (precision.bulk if self.encoder.frozen else precision.learning) if self.training else None
+        dtype = (precision.cache_dtype if self.encoder.frozen else precision.train_dtype) if self.training else None
         return self.encoder(windows, dtype, first_only=all(head.first_token_only for head in self.heads.values()))
 
 

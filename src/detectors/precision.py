@@ -41,11 +41,11 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 class Precision:
     """The encoder's number formats. Trainable weights and losses are always fp32."""
 
-    exact: torch.dtype
+    eval_dtype: torch.dtype
     """For frozen weights, and for scoring."""
-    bulk: torch.dtype
+    cache_dtype: torch.dtype
     """For a frozen encoder's pass over the training rows."""
-    learning: torch.dtype
+    train_dtype: torch.dtype
     """For passes that gradients flow through."""
 
     @classmethod

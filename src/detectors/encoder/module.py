@@ -36,7 +36,7 @@ class Encoder(nn.Module):
     def loaded(self) -> Any:
         if self.body is None:
             with torch.inference_mode(False), torch.random.fork_rng([]):
-                self.body = self.source.load(self.device, self.precision.exact).eval()
+                self.body = self.source.load(self.device, self.precision.eval_dtype).eval()
             self._speed_up()
         return self.body
 
@@ -62,7 +62,7 @@ class Encoder(nn.Module):
 
         With `first_only`, the features may hold no more than `pool("first")` needs.
         """
-        dtype = dtype or self.precision.exact
+        dtype = dtype or self.precision.eval_dtype
         mask = padding_mask(windows)
         ids = torch.full(mask.shape, getattr(self.source.architecture, "pad_token_id", None) or 0).clamp(min=0)
         ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()

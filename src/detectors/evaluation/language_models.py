@@ -19,7 +19,7 @@ def load_language_model(name: str, masked: bool = False) -> tuple[Any, Any]:
             AutoModelForSeq2SeqLM if AutoConfig.from_pretrained(name).is_encoder_decoder else AutoModelForCausalLM
         )
         loader: Any = AutoModelForMaskedLM if masked else generative
-        model = loader.from_pretrained(name, dtype=Precision.choose("auto", device).exact, use_kernels=False)
+        model = loader.from_pretrained(name, dtype=Precision.choose("auto", device).eval_dtype, use_kernels=False)
         return AutoTokenizer.from_pretrained(name), model.to(device).eval()
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot load the language model '{name}': {str(error).splitlines()[0]}") from None

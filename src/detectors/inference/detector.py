@@ -82,7 +82,7 @@ class Detector:
     ) -> Self:
         device, calibration = _device(device), export.calibration
         encoder = Encoder(export.source(), device, Precision.choose(precision, device), accel)
-        source, dtype = encoder.source, encoder.precision.exact
+        source, dtype = encoder.source, encoder.precision.eval_dtype
         weights = source.skeleton().named_parameters()
         needed = sum(weight.numel() * frozen_bytes(name, source.config, dtype) for name, weight in weights)
         remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""

@@ -46,7 +46,7 @@ def phase_budgets(
 
     Until `tokens_in_use` is known, every embedding row counts as trained.
     """
-    body, size = source.skeleton(), precision.exact.itemsize
+    body, size = source.skeleton(), precision.eval_dtype.itemsize
     budgets = []
     for index, phase in enumerate(config.phases):
         if phase.train == "top":
@@ -55,7 +55,9 @@ def phase_budgets(
             chosen = unfreeze(body, phase.train, phase.layers, config.encoder.lora)
         weights, trainable = 0.0, 0
         for name, weight in named_weights(body).items():
-            weights += weight.numel() * (4 if name in chosen else frozen_bytes(name, config.encoder, precision.exact))
+            weights += weight.numel() * (
+                4 if name in chosen else frozen_bytes(name, config.encoder, precision.eval_dtype)
+            )
             trainable += weight.numel() * (name in chosen)
         if phase.train == "all" and tokens_in_use is not None and (table := plain_table(body)) is not None:
             weights += 4 * tokens_in_use * table.embedding_dim
@@ -80,7 +82,7 @@ def _activations(source: Source, phase: Phase) -> float:
 def require_known_size_fits(encoder: EncoderConfig, device: torch.device, precision: Precision) -> None:
     """The default encoder's size is known, so a small machine is told before anything is downloaded."""
     if encoder.name == _MISTRAL and encoder.layer is None:
-        size = frozen_bytes("layers", encoder, precision.exact)
+        size = frozen_bytes("layers", encoder, precision.eval_dtype)
         require_room(_MISTRAL_PARAMETERS * encoder.depth * size, encoder, device, "")
 
 

@@ -55,7 +55,7 @@ class CacheBuilder:
 
     def __post_init__(self) -> None:
         encoder, pooled = self.model.encoder, not self.model.needs_tokens
-        identity, dtypes = encoder.identity(), (encoder.precision.bulk, encoder.precision.exact)
+        identity, dtypes = encoder.identity(), (encoder.precision.cache_dtype, encoder.precision.eval_dtype)
         self._layouts = [Layout(identity, encoder.source.width, dtype, pooled) for dtype in dtypes]
         self.places = candidates(self.config, encoder.device.type == "cuda")
 

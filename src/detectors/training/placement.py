@@ -56,7 +56,7 @@ class Room:
         """`gpu` is what is free with no encoder loaded."""
         encoder = model.encoder
         width, weights = encoder.source.width, _weight_bytes(encoder) if gpu else 0
-        encoding = min(scoring_tokens(model) * 30 * width * encoder.precision.exact.itemsize, gpu / 10)
+        encoding = min(scoring_tokens(model) * 30 * width * encoder.precision.eval_dtype.itemsize, gpu / 10)
         training = config.micro_tokens * width * _HEAD_BYTES_PER_CHANNEL + _HEAD_SPARE_BYTES
         training += 20 * sum(weight.numel() for weight in model.head_modules.parameters())
         kept = weights if encoder.tuned_weights() else 0
@@ -128,7 +128,7 @@ def _lacks(what: str, needed: float, free: float) -> str | None:
 
 def _weight_bytes(encoder: Encoder) -> float:
     weights, config = encoder.source.skeleton().named_parameters(), encoder.source.config
-    return sum(weight.numel() * frozen_bytes(name, config, encoder.precision.exact) for name, weight in weights)
+    return sum(weight.numel() * frozen_bytes(name, config, encoder.precision.eval_dtype) for name, weight in weights)
 
 
 def _free_host_bytes(processes: int) -> float:
@@ -163,7 +163,7 @@ def _tokens_per_second(encoder: Encoder) -> float:
         torch.linspace(-1, 1, height * width, device=encoder.device)
         .sin()
         .view(height, width)
-        .to(encoder.precision.bulk)
+        .to(encoder.precision.cache_dtype)
         for height in (rows, width)
     )
     for _ in range(2):  # the first round warms up

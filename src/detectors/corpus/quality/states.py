@@ -27,7 +27,7 @@ def reduce_states(
         return {}
     device = default_device()
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    dtype = Precision.choose(precision, device).bulk
+    dtype = Precision.choose(precision, device).cache_dtype
     model = AutoModel.from_pretrained(name, dtype=dtype, use_kernels=False).to(device)
     lines = [text.replace("\n", " ") for text in distinct]
     tokens = tokenizer(lines, truncation=True, max_length=MAX_TOKENS, split_special_tokens=True).input_ids
