@@ -44,19 +44,19 @@ class Parts:
         yield "matmul", asdict(cost) | {"flops": 100 * 2 * side**3, "note": f"{side} x {side} x {side}"}
 
     def encode_ours(self) -> Iterator[Result]:
-        body = None
+        backbone = None
         for mix in ("short", "long"):
             ours = self.ours("detect", mix)
-            ours.model.encoder.body = body
-            body, windows = ours.model.eval().encoder.loaded(), ours.batches(ours.setup.training_windows, 2)
+            ours.model.encoder.backbone = backbone
+            backbone, windows = ours.model.eval().encoder.loaded(), ours.batches(ours.setup.training_windows, 2)
             cost = self.timed(partial(_encode, ours, windows))
-            yield f"encode {mix}, ours", asdict(cost) | {"flops": flops(body.config, windows)}
+            yield f"encode {mix}, ours", asdict(cost) | {"flops": flops(backbone.config, windows)}
 
     def decoder_ours(self) -> Iterator[Result]:
         ours = self.ours("detect", "detect")
         stages = ours.stages(0, 8, 2)
         yield "cache fill", asdict(measure(stages["encode train"])) | {"note": "with writing to disk"}
-        ours.model.encoder.body = None
+        ours.model.encoder.backbone = None
         gc.collect()
         yield from self.own_steps("decoder", ours, stages, 8)
 

@@ -90,14 +90,14 @@ def _batches(bench: Bench, export: Path, stock: Path, detector: Detector, classi
 def intervals(bench: Bench, export: Path) -> Iterator[Row]:
     """The baseline is the same encoder in stock transformers under the published decoder, with random weights."""
     detector = Detector.load(export, "cpu")
-    body, source = merged(detector.model.encoder), detector.model.encoder.source
+    backbone, source = merged(detector.model.encoder), detector.model.encoder.source
     published = compose_config("train", ["experiment=gigacheck_detect", *bench.encoder[:1]])["heads"]
     head = build_heads(published, source.width)["intervals"].eval()
 
     @torch.inference_mode()
     def one_text(text: str) -> list[list[float]]:
         tokens = source.tokenizer(text, truncation=True, max_length=source.config.window, return_tensors="pt")
-        states = body(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"]).last_hidden_state
+        states = backbone(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"]).last_hidden_state
         ends, scores, *_ = head(Features(tokens["attention_mask"].bool(), states))
         return (ends[scores > 0.8] * len(text)).tolist()
 

@@ -68,7 +68,7 @@ def test_losses_gradients_and_scores_are_those_of_the_stock_layers(encoders, kin
         loss, _ = model.train()(Batch(windows, {"own": targets}), torch.ones(1))
         loss.backward()
         gradients = {name: weight.grad for name, weight in model.named_parameters() if weight.requires_grad}
-        encoder.settle()
+        encoder.prepare_inference()
         results.append((loss, gradients, torch.tensor([row["own"].evidence for row in model.eval().read(windows)])))
         assert is_stock(model) != accel
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
@@ -106,7 +106,7 @@ def test_cudnn_attention_is_off_in_both_passes_of_checkpointing_and_nowhere_else
     monkeypatch.setitem(module._SDPA_BACKENDS, "cpu", module._SDPA_BACKENDS["cuda"])
     encoder, enabled = encoder_of(encoders("mistral"), gradient_checkpointing=True), []
     encoder.tune("lora")
-    attention = encoder.body.layers[0].self_attn
+    attention = encoder.backbone.layers[0].self_attn
     attention.register_forward_pre_hook(lambda *_: enabled.append(torch.backends.cuda.cudnn_sdp_enabled()))
     encoder.train()(windows_of(encoder)).states.sum().backward()
     assert enabled == [False, False]

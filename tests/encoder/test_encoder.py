@@ -39,7 +39,7 @@ def test_a_middle_layer_is_read_without_loading_those_above(encoders, kind):
         expected = whole.norm(expected) if hasattr(whole, "norm") else expected
         torch.testing.assert_close(features.states[row, : len(window)], expected, atol=1e-5, rtol=1e-4)
         torch.testing.assert_close(features.pool("last")[row], expected[-1], atol=1e-5, rtol=1e-4)
-    assert not any(".2." in name for name in named_weights(encoder.body))
+    assert not any(".2." in name for name in named_weights(encoder.backbone))
 
 
 OTHERS = {
@@ -73,13 +73,15 @@ def test_only_the_chosen_part_changes(encoders, part, changes):
     encoder, windows = make(encoders("mistral"), gradient_checkpointing=True)
     encoder.loaded()
     encoder.tune(part, layers=1)
-    before = {name: weight.clone() for name, weight in named_weights(encoder.body).items()}
+    before = {name: weight.clone() for name, weight in named_weights(encoder.backbone).items()}
     scale = torch.ones(32, requires_grad=True)
     optimizer = torch.optim.SGD([scale, *encoder.parameters()], lr=0.1)
     for _ in range(2):
         (encoder.train()(windows).states * scale).sin().sum().backward()
         optimizer.step()
-    changed = {name for name, weight in named_weights(encoder.body).items() if not torch.equal(weight, before[name])}
+    changed = {
+        name for name, weight in named_weights(encoder.backbone).items() if not torch.equal(weight, before[name])
+    }
     assert changed == set(filter(changes, before)) == set(encoder.tuned_weights())
 
 
@@ -210,8 +212,8 @@ def test_the_norms_that_a_gpu_gets_compute_the_same(encoders):
     for weight in (weight for name, weight in encoder.loaded().named_parameters() if "norm" in name):
         weight.uniform_(0.5, 2)
     expected = encoder(windows).states
-    fuse_norms(encoder.body)
-    assert type(encoder.body.norm).__name__ == "FusedRMSNorm"
+    fuse_norms(encoder.backbone)
+    assert type(encoder.backbone.norm).__name__ == "FusedRMSNorm"
     torch.testing.assert_close(encoder(windows).states, expected)
     torch.testing.assert_close(pickle.loads(pickle.dumps(encoder))(windows).states, expected)
 
@@ -224,7 +226,7 @@ def test_a_settled_encoder_gives_the_same_states_and_follows_new_weights(encoder
     encoder.tune("lora")
     first = descend(encoder, windows, 1), copy.deepcopy(encoder.tuned_weights())
     second = descend(encoder, windows, 1)
-    encoder.settle()
+    encoder.prepare_inference()
     with torch.no_grad():
         for scorer in (encoder, copy.deepcopy(encoder)):
             torch.testing.assert_close(scorer(windows).pool("mean"), second, atol=1e-5, rtol=1e-4)

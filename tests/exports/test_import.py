@@ -52,9 +52,9 @@ class Checkpoint:
         self.folder, self.heads, self.tokenizer = folder, heads, tiny.make_tokenizer(causal=True)
         torch.manual_seed(0)
         sizes = tiny.SIZES | {"vocab_size": len(self.tokenizer), "num_key_value_heads": 1, "head_dim": 16}
-        self.body = transformers.MistralModel(transformers.MistralConfig(**sizes, initializer_range=0.2)).eval()
-        tensors = {f"model.{name}": weight.bfloat16() for name, weight in self.body.state_dict().items()}
-        self.body.load_state_dict({name.removeprefix("model."): weight for name, weight in tensors.items()})
+        self.backbone = transformers.MistralModel(transformers.MistralConfig(**sizes, initializer_range=0.2)).eval()
+        tensors = {f"model.{name}": weight.bfloat16() for name, weight in self.backbone.state_dict().items()}
+        self.backbone.load_state_dict({name.removeprefix("model."): weight for name, weight in tensors.items()})
         tensors = (edit or dict)(tensors | heads)
         self.count = len(tensors)
         self.tokenizer.save_pretrained(folder)
@@ -67,12 +67,12 @@ class Checkpoint:
         (folder / "remote.py").write_text("raise SystemExit('code from a checkpoint was run')")
         remote = {"auto_map": {"AutoConfig": "remote.Config", "AutoModel": "remote.Model"}, "max_length": 128}
         labels = {"id2label": {"0": "ai", "1": "human", "2": "mixed"}, "dtype": "bfloat16"}
-        (folder / "config.json").write_text(json.dumps(self.body.config.to_dict() | remote | labels | settings))
+        (folder / "config.json").write_text(json.dumps(self.backbone.config.to_dict() | remote | labels | settings))
 
     @torch.no_grad()
     def states(self, text):
         ids = [1, *self.tokenizer(text, add_special_tokens=False)["input_ids"], 2]
-        return self.body(torch.tensor([ids])).last_hidden_state[0]
+        return self.backbone(torch.tensor([ids])).last_hidden_state[0]
 
     def run_import(self):
         return main(["import", str(self.folder), "--output", str(self.folder.with_name("out"))])

@@ -127,7 +127,7 @@ def test_other_rows_get_no_gradient_in_a_table_that_is_scaled_shared_or_adapted(
         encoder.tune("lora")
     encoder.tune("all", tokens=window.ids[:2])
     encoder.train()([window]).pool("mean").sin().sum().backward()
-    table = encoder.body.get_input_embeddings()
+    table = encoder.backbone.get_input_embeddings()
     gradient = table.lora_embedding_A["default"].grad.T if kind == "adapted" else table.weight.grad
     assert gradient.any(1).nonzero()[:, 0].tolist() == sorted(window.ids[:2])
 

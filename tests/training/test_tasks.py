@@ -115,7 +115,7 @@ def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(setti
     whole = Optimizer(model, Phase("all"))
     for weight in model.parameters():
         weight.grad = torch.randn_like(weight)
-    table = model.encoder.body.get_input_embeddings()
+    table = model.encoder.backbone.get_input_embeddings()
     gradient = table.weight.grad.clone()
     whole.step(0, 0.5)
     stored = whole.state(keep=True)

@@ -20,14 +20,14 @@ def pack(module: Any) -> None:
             pack(child)
 
 
-def unpack(body: nn.Module) -> None:
-    for module in body.modules():
+def unpack(backbone: nn.Module) -> None:
+    for module in backbone.modules():
         if isinstance(module.forward, _Packed):
             del module.forward
 
 
-def is_small(body: nn.Module) -> bool:
-    return sum(layer.weight.numel() for layer in body.modules() if isinstance(layer, nn.Linear)) <= _MOST_WEIGHTS
+def is_small(backbone: nn.Module) -> bool:
+    return sum(layer.weight.numel() for layer in backbone.modules() if isinstance(layer, nn.Linear)) <= _MOST_WEIGHTS
 
 
 def is_plain(layer: Any) -> bool:

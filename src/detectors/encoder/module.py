@@ -28,19 +28,19 @@ class Encoder(nn.Module):
         """Without `accel`, every layer runs as transformers and peft wrote it."""
         super().__init__()
         self.source, self.device, self.precision, self.accel = source, device, precision, accel
-        self.body: Any = None
+        self.backbone: Any = None
         self.frozen = True
         self._tuned: set[str] = set()  # the weights that differ from the pretrained ones
         self._fast: Any = None  # a quicker way to call the backbone, if there is one
 
     def loaded(self) -> Any:
-        if self.body is None:
+        if self.backbone is None:
             with torch.inference_mode(False), torch.random.fork_rng([]):
-                self.body = self.source.load(self.device, self.precision.eval_dtype).eval()
+                self.backbone = self.source.load(self.device, self.precision.eval_dtype).eval()
             self._speed_up()
-        return self.body
+        return self.backbone
 
-    def settle(self) -> None:
+    def prepare_inference(self) -> None:
         """Load the weights, and make scoring quicker until the next `tune` or `load_tuned`."""
         self.loaded()
         self._speed_up(for_inference=True)
@@ -53,7 +53,7 @@ class Encoder(nn.Module):
     def release(self) -> None:
         """Free the weights, if they can be loaded again."""
         if not self._tuned:
-            self.body = self._fast = None
+            self.backbone = self._fast = None
 
     def forward(
         self, windows: Sequence[Window], dtype: torch.dtype | None = None, first_only: bool = False
@@ -66,7 +66,7 @@ class Encoder(nn.Module):
         mask = padding_mask(windows)
         ids = torch.full(mask.shape, getattr(self.source.architecture, "pad_token_id", None) or 0).clamp(min=0)
         ids[mask] = torch.from_numpy(np.concatenate([window.ids for window in windows])).long()
-        body, learning = self.loaded(), torch.is_grad_enabled() and not self.frozen
+        backbone, learning = self.loaded(), torch.is_grad_enabled() and not self.frozen
         # Padding is on the right, where a causal model never looks. With no mask, attention takes its quickest kernel.
         padded = not self.source.is_causal and not mask.all()
         ids, mask = ids.to(self.device), mask.to(self.device)
@@ -80,7 +80,7 @@ class Encoder(nn.Module):
             if self._fast:
                 states = self._fast(ids, mask, padded, dtype, first_only)
             else:
-                states = body(input_ids=ids, attention_mask=mask.long() if padded else None).last_hidden_state
+                states = backbone(input_ids=ids, attention_mask=mask.long() if padded else None).last_hidden_state
         return Features(mask, states.to(dtype))
 
     def train(self, mode: bool = True) -> "Encoder":
@@ -93,22 +93,22 @@ class Encoder(nn.Module):
         With `tokens`, no other token's embedding learns.
         """
         self.frozen = part == "heads"
-        if self.frozen and self.body is None:
+        if self.frozen and self.backbone is None:
             return
         rows = None if tokens is None else torch.from_numpy(tokens.astype(np.int64))
         self._tuned |= unfreeze(self.loaded(), part, layers, self.source.config.lora, rows)
         if self.source.config.gradient_checkpointing and not self.frozen:
             contexts = partial(_checkpoint_contexts, self.device)
-            self.body.activation_checkpointing_enable({"use_reentrant": False, "context_fn": contexts})
-            self.body.disable_input_require_grads()  # it would send gradients through every frozen layer
+            self.backbone.activation_checkpointing_enable({"use_reentrant": False, "context_fn": contexts})
+            self.backbone.disable_input_require_grads()  # it would send gradients through every frozen layer
         self._speed_up()
         self.train(self.training)
 
     def tuned_weights(self) -> dict[str, Tensor]:
-        weights = named_weights(self.body) if self._tuned else {}
+        weights = named_weights(self.backbone) if self._tuned else {}
         tuned: dict[str, Tensor] = {name: weights[name] for name in sorted(self._tuned)}
         for name in filter(is_rows, self._tuned):
-            tuned[name.removesuffix(CHANGES) + TOKENS] = plain_table(self.body).row_tokens
+            tuned[name.removesuffix(CHANGES) + TOKENS] = plain_table(self.backbone).row_tokens
         return tuned
 
     def load_tuned(self, state: Mapping[str, Tensor]) -> None:
@@ -141,7 +141,7 @@ class Encoder(nn.Module):
 
     def _speed_up(self, for_inference: bool = False) -> None:
         if self.accel:
-            self._fast = speed_up(self.body, for_inference)
+            self._fast = speed_up(self.backbone, for_inference)
 
 
 def _attention_kernels(device: torch.device, plain: bool = False) -> AbstractContextManager[Any]:

@@ -34,20 +34,20 @@ def is_rows(name: str) -> bool:
     return name.endswith((CHANGES, TOKENS))
 
 
-def plain_table(body: Any) -> Any:
+def plain_table(backbone: Any) -> Any:
     """The token embeddings, or None if the model scales them or shares them between modules."""
-    holders = _holders(body)
+    holders = _holders(backbone)
     return holders[0] if len(holders) == 1 and type(holders[0]) in (nn.Embedding, TunedRows) else None
 
 
-def _holders(body: Any) -> list[Any]:
-    weight = body.get_input_embeddings().weight
-    return [module for module in body.modules() if module._parameters.get("weight") is weight]
+def _holders(backbone: Any) -> list[Any]:
+    weight = backbone.get_input_embeddings().weight
+    return [module for module in backbone.modules() if module._parameters.get("weight") is weight]
 
 
-def freeze_other_rows(body: Any, tokens: Tensor) -> None:
+def freeze_other_rows(backbone: Any, tokens: Tensor) -> None:
     """Let only these tokens reach a table that trains as a whole, or its adapter."""
-    for module in {body.get_input_embeddings(), *_holders(body)}:
+    for module in {backbone.get_input_embeddings(), *_holders(backbone)}:
         if not isinstance(module, TunedRows):
             learns = torch.zeros(len(module.weight), dtype=torch.bool).index_fill(0, tokens, True)
             module.register_forward_hook(partial(_detach_others, learns.to(module.weight.device)))
@@ -87,12 +87,12 @@ def _set_rows(table: Any, tokens: Tensor, changes: Tensor) -> None:
 
 
 @torch.no_grad()
-def folded_tables(body: nn.Module) -> dict[str, Tensor]:
+def folded_tables(backbone: nn.Module) -> dict[str, Tensor]:
     """Each table that has tuned rows as one fp32 weight, under its pretrained name."""
     return {
         f"{name.removesuffix('.base_layer')}.weight": table.weight.float().index_add(
             0, table.row_tokens, table.row_changes
         )
-        for name, table in body.named_modules()
+        for name, table in backbone.named_modules()
         if isinstance(table, TunedRows)
     }

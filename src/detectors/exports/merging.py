@@ -20,11 +20,11 @@ def merged(encoder: Encoder) -> Any:
     from peft.tuners.lora import LoraLayer  # slow to import, and an untuned encoder is copied as it is
     from peft.utils.integrations import dequantize_module_weight
 
-    body = encoder.loaded()
+    backbone = encoder.loaded()
     plain = encoder.source.load(torch.device("cpu"), "auto", quantize=False)
-    weights = {name: weight for name, weight in named_weights(body).items() if not is_adapter(name)}
-    state = {name: weight.detach() for name, weight in weights.items()} | folded_tables(body)
-    for name, module in body.named_modules():
+    weights = {name: weight for name, weight in named_weights(backbone).items() if not is_adapter(name)}
+    state = {name: weight.detach() for name, weight in weights.items()} | folded_tables(backbone)
+    for name, module in backbone.named_modules():
         layer = module.get_base_layer() if isinstance(module, LoraLayer) else module
         if name.endswith(".base_layer") or (key := f"{name}.weight") not in state:
             continue

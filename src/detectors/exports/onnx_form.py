@@ -49,13 +49,13 @@ holding back on short texts are left to the caller, and the figures below are th
 
 
 class _Graph(nn.Module):
-    def __init__(self, detector: Detector, body: nn.Module) -> None:
+    def __init__(self, detector: Detector, backbone: nn.Module) -> None:
         super().__init__()
-        self.body, self.modules_of_heads = body, detector.model.head_modules
+        self.backbone, self.modules_of_heads = backbone, detector.model.head_modules
         self.heads, self.main, self.calibration = detector.model.heads, detector.main, detector.calibration
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> dict[str, Tensor]:
-        states = self.body(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        states = self.backbone(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
         return self.outputs(Features(attention_mask > 0, states))
 
     def outputs(self, features: Features) -> dict[str, Tensor]:
@@ -89,9 +89,9 @@ def write(detector: Detector, folder: Path) -> float:
         if not isinstance(head, Classifier | SpanHead):
             raise InputError(f"The onnx form has no outputs for the kind of head '{name}'. Leave it out with --heads.")
     source, calibration = detector.model.encoder.source, detector.calibration
-    body = merged(detector.model.encoder)
-    body.set_attn_implementation("eager")
-    graph = _Graph(detector, body).eval().requires_grad_(False)
+    backbone = merged(detector.model.encoder)
+    backbone.set_attn_implementation("eager")
+    graph = _Graph(detector, backbone).eval().requires_grad_(False)
     ids = torch.ones(2, 7, dtype=torch.long)
     example = (ids, torch.ones_like(ids))
     axes = {0: "windows", 1: "tokens"}

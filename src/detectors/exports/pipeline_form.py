@@ -118,11 +118,11 @@ def write(detector: Detector, folder: Path) -> float:
     return require_agreement("transformers", expected, expit(outputs + bias) if causal else outputs)
 
 
-def _classifier(body: Any, config: Any, layers: list[dict[str, Tensor]]) -> Any:
-    """The stock class with the weights of `body`, and with `layers` in the linear layers that it adds."""
+def _classifier(backbone: Any, config: Any, layers: list[dict[str, Tensor]]) -> Any:
+    """The stock class with the weights of `backbone`, and with `layers` in the linear layers that it adds."""
     with torch.device("meta"), quiet_transformers():
         model = transformers.AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
-    state = body.state_dict(prefix=f"{model.base_model_prefix}.")
+    state = backbone.state_dict(prefix=f"{model.base_model_prefix}.")
     linear = (name for name, layer in model.named_modules() if isinstance(layer, nn.Linear))
     added = [name for name in linear if f"{name}.weight" not in state]
     for name, layer in zip(added, layers, strict=True):

@@ -109,13 +109,13 @@ def _retrained(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def _write_encoder(folder: Path, source: Source, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Returns the weights that did not go into it."""
     retrained = _retrained(weights)
-    body = source.load(torch.device("cpu"), torch.float32 if retrained else "auto", quantize=False)
-    body.load_state_dict(retrained, strict=False)
+    backbone = source.load(torch.device("cpu"), torch.float32 if retrained else "auto", quantize=False)
+    backbone.load_state_dict(retrained, strict=False)
     rest = {name: weight for name, weight in weights.items() if name.removeprefix("encoder.") not in retrained}
     for name in [name for name in rest if retrained and name.endswith(TOKENS)]:
         changes = rest.pop(name.removesuffix(TOKENS) + CHANGES)
-        plain_table(body).weight.index_add_(0, rest.pop(name).cpu(), changes.cpu())
-    save_model(body, folder / ENCODER)
+        plain_table(backbone).weight.index_add_(0, rest.pop(name).cpu(), changes.cpu())
+    save_model(backbone, folder / ENCODER)
     return rest
 
 

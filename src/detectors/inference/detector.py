@@ -93,7 +93,7 @@ class Detector:
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
             try:
                 model.load_trained(stored)
-                encoder.settle()
+                encoder.prepare_inference()
             except SafetensorError as error:
                 raise InputError(f"The weights of {encoder.source.config.name} are damaged: {error}") from None
         return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), wording)

@@ -46,20 +46,20 @@ def phase_budgets(
 
     Until `tokens_in_use` is known, every embedding row counts as trained.
     """
-    body, size = source.skeleton(), precision.eval_dtype.itemsize
+    backbone, size = source.skeleton(), precision.eval_dtype.itemsize
     budgets = []
     for index, phase in enumerate(config.phases):
         if phase.train == "top":
-            require_range(f"phases.{index}.layers", phase.layers, 1, len(blocks(body)[1]))
+            require_range(f"phases.{index}.layers", phase.layers, 1, len(blocks(backbone)[1]))
         with torch.device("meta"):
-            chosen = unfreeze(body, phase.train, phase.layers, config.encoder.lora)
+            chosen = unfreeze(backbone, phase.train, phase.layers, config.encoder.lora)
         weights, trainable = 0.0, 0
-        for name, weight in named_weights(body).items():
+        for name, weight in named_weights(backbone).items():
             weights += weight.numel() * (
                 4 if name in chosen else frozen_bytes(name, config.encoder, precision.eval_dtype)
             )
             trainable += weight.numel() * (name in chosen)
-        if phase.train == "all" and tokens_in_use is not None and (table := plain_table(body)) is not None:
+        if phase.train == "all" and tokens_in_use is not None and (table := plain_table(backbone)) is not None:
             weights += 4 * tokens_in_use * table.embedding_dim
             trainable -= (table.num_embeddings - tokens_in_use) * table.embedding_dim
         state = 4 + (2 if phase.optimizer == "adamw_8bit" else 8) + (4 if phase.average else 0)

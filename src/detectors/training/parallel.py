@@ -100,7 +100,7 @@ class Sharded(Unwrapped):
         log.info("Sharding the model over %d processes.", context.world_size)
         self._plain = _with_weights(model, lambda name: torch.empty(0))
         mesh = init_device_mesh(context.device.type, (context.world_size,))
-        for module in (*blocks(model.encoder.body)[1], model):
+        for module in (*blocks(model.encoder.backbone)[1], model):
             fully_shard(module, mesh=mesh)
 
     def micro_batches(self, step: Step) -> list[Batch]:

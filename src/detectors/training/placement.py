@@ -66,13 +66,13 @@ class Room:
     def measure(cls, model: Model, config: RunConfig, processes_on_machine: int) -> Self:
         encoder, cache = model.encoder, config.cache
         gpu = free_gpu_bytes(encoder.device)
-        if gpu and encoder.body is not None:
+        if gpu and encoder.backbone is not None:
             gpu += _weight_bytes(encoder)
         host = 0.8 * _free_host_bytes(processes_on_machine)
         if cache.max_gb is not None:
             host = min(host, cache.max_gb * 1e9 / processes_on_machine)
         same_disk = existing_parent(cache.dir).stat().st_dev == existing_parent(HF_HUB_CACHE).stat().st_dev
-        download = encoder.source.bytes_to_download() if same_disk and encoder.body is None else 0
+        download = encoder.source.bytes_to_download() if same_disk and encoder.backbone is None else 0
         free = shutil.disk_usage(existing_parent(cache.dir)).free - download
         return cls.of(model, config, gpu, host, room(cache, free=free))
 
