@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import GELUActivation
 
-from detectors.accel.kernels import attend, packed, packed_times
+from detectors.accel.kernels import attend, packed, packed_linear
 from detectors.accel.packing import is_plain, is_small, merged_weight
 
 _FAMILIES = ("bert", "roberta", "xlm-roberta", "camembert")
@@ -103,4 +103,4 @@ class _PackedLinear:
         self.bias, self.gelu = torch.cat([layer.bias for layer in layers]).to(dtype), gelu
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return packed_times(inputs.to(self.bias.dtype), self.weight, self.bias, self.gelu)
+        return packed_linear(inputs.to(self.bias.dtype), self.weight, self.bias, self.gelu)

@@ -22,7 +22,7 @@ def is_cpu_fp32(inputs: Tensor, weight: Tensor) -> bool:
     return plain and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
 
 
-def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer's output, with no gradient."""
     if inputs.dtype != torch.float32 or not _gains(inputs, weight):
         return functional.linear(inputs, weight, bias)
@@ -30,26 +30,26 @@ def times(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def packed(weight: Tensor) -> Tensor:
-    """A linear layer's weight for `packed_times`. oneDNN would otherwise rearrange it at every call."""
+    """A linear layer's weight for `packed_linear`. oneDNN would otherwise rearrange it at every call."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if onednn_is_faster() else weight
 
 
-def packed_times(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
+def packed_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     if weight.is_mkldnn:
         return _onednn(inputs, weight, bias, gelu)
     output = functional.linear(inputs, weight, bias)
     return functional.gelu(output) if gelu else output
 
 
-def summed_products(left: Tensor, right: Tensor) -> Tensor:
+def weight_gradient(left: Tensor, right: Tensor) -> Tensor:
     """(M, N) from (..., M) and (..., N): a weight's gradient."""
     left, right = (values.contiguous().view(-1, values.shape[-1]) for values in (left, right))
     if left.dtype != torch.float32:
         return left.t() @ right
     # The first operand is copied to be transposed, so that is the narrower one.
     if left.shape[1] <= right.shape[1]:
-        return times(left.t(), right.t())
-    return times(right.t(), left.t()).t().contiguous()
+        return linear(left.t(), right.t())
+    return linear(right.t(), left.t()).t().contiguous()
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
@@ -61,15 +61,15 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
     over_itself = scoring and query.shape == value.shape and (mask is None or mask.shape[2] == 1)
     if not (over_itself and length >= _LONG_TOKENS and onednn_is_faster()):
         return functional.scaled_dot_product_attention(query, key, value, mask, dropout)
-    mixed = query.new_zeros(rows, length, heads, width).transpose(1, 2)
+    attended = query.new_zeros(rows, length, heads, width).transpose(1, 2)
     for row, size in enumerate([length] * rows if mask is None else mask.flatten(1).sum(1).tolist()):
         queries, keys, values = (
             part.contiguous()
             for part in (query[row, :, :size] * width**-0.5, key[row, :, :size], value[row, :, :size].mT)
         )
         for head in range(heads):
-            mixed[row, head, :size] = _onednn(_onednn(queries[head], keys[head]).softmax(-1), values[head])
-    return mixed
+            attended[row, head, :size] = _onednn(_onednn(queries[head], keys[head]).softmax(-1), values[head])
+    return attended
 
 
 def _attend_in_pieces(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
@@ -78,23 +78,23 @@ def _attend_in_pieces(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | 
     In bf16, torch's fused kernel is slower than in fp32, and its backward pass takes longer than the rest of a step.
     """
     rows, heads, length, width = query.shape
-    barred = query.new_zeros(rows, heads, 1 if mask is None else mask.shape[2], key.shape[2])
+    attention_bias = query.new_zeros(rows, heads, 1 if mask is None else mask.shape[2], key.shape[2])
     if mask is not None:
-        barred.masked_fill_(~mask, -torch.inf)
+        attention_bias.masked_fill_(~mask, -torch.inf)
     together = max(1, _PIECE_SCORES // (length * key.shape[2]))
-    pieces = zip(*(part.flatten(0, 1).split(together) for part in (query, key, value, barred)), strict=True)
-    mixed = [
-        functional.dropout(bars.baddbmm(asking, offered.mT, alpha=width**-0.5).softmax(-1), dropout).bmm(held)
-        for asking, offered, held, bars in pieces
+    pieces = zip(*(part.flatten(0, 1).split(together) for part in (query, key, value, attention_bias)), strict=True)
+    attended = [
+        functional.dropout(attention_bias.baddbmm(query, key.mT, alpha=width**-0.5).softmax(-1), dropout).bmm(value)
+        for query, key, value, attention_bias in pieces
     ]
-    return torch.cat(mixed).unflatten(0, (rows, heads))
+    return torch.cat(attended).unflatten(0, (rows, heads))
 
 
 class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not (is_cpu_fp32(input, self.weight) and _gains(input, self.weight)):
             return super().forward(input)
-        return (_Product.apply if torch.is_grad_enabled() else times)(input, self.weight, self.bias)
+        return (_Product.apply if torch.is_grad_enabled() else linear)(input, self.weight, self.bias)
 
 
 class FastDropout(nn.Dropout):
@@ -112,7 +112,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(inputs if context.needs_input_grad[1] else None, weight)
-        return times(inputs, weight, bias).detach()  # autograd forbids changing a view made here in place
+        return linear(inputs, weight, bias).detach()  # autograd forbids changing a view made here in place
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -121,8 +121,8 @@ class _Product(torch.autograd.Function):
         of_inputs, of_weight, of_bias = context.needs_input_grad
         gradient = gradient.contiguous()
         return (
-            times(gradient, weight.t()) if of_inputs else None,
-            summed_products(gradient, inputs) if of_weight else None,
+            linear(gradient, weight.t()) if of_inputs else None,
+            weight_gradient(gradient, inputs) if of_weight else None,
             gradient.view(-1, len(weight)).sum(0) if of_bias else None,
         )
 

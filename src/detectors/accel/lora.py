@@ -10,7 +10,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
-from detectors.accel.kernels import FastLinear, summed_products, times
+from detectors.accel.kernels import FastLinear, linear, weight_gradient
 
 
 def fuse_adapter(layer: nn.Module) -> None:
@@ -41,7 +41,7 @@ class _Merged(torch.autograd.Function):
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor) -> Tensor:
         down, up = down.to(inputs.dtype), up.to(inputs.dtype)
         context.save_for_backward(inputs, weight, down, up)  # not the merged weight, a second copy of the model
-        return times(inputs, _merged(weight, down, up), None if bias is None else bias.to(inputs.dtype)).detach()
+        return linear(inputs, _merged(weight, down, up), None if bias is None else bias.to(inputs.dtype)).detach()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -49,11 +49,11 @@ class _Merged(torch.autograd.Function):
         inputs, weight, down, up = context.saved_tensors
         gradient = gradient.contiguous()
         return (
-            times(gradient, _merged(weight, down, up).t()) if context.needs_input_grad[0] else None,
+            linear(gradient, _merged(weight, down, up).t()) if context.needs_input_grad[0] else None,
             None,
             None,
-            summed_products(times(gradient, up.t()), inputs),
-            summed_products(gradient, times(inputs, down)),
+            weight_gradient(linear(gradient, up.t()), inputs),
+            weight_gradient(gradient, linear(inputs, down)),
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from detectors.accel.kernels import FastLinear, is_cpu_fp32, packed, packed_times
+from detectors.accel.kernels import FastLinear, is_cpu_fp32, packed, packed_linear
 
 _MOST_WEIGHTS = 250_000_000  # each may be held twice
 
@@ -46,7 +46,7 @@ class _Packed:
     def __call__(self, inputs: Tensor) -> Tensor:
         if self.weight is None or torch.is_grad_enabled() or not is_cpu_fp32(inputs, self.weight):
             return type(self.module).forward(self.module, inputs)
-        return packed_times(inputs, self.weight, self.bias)
+        return packed_linear(inputs, self.weight, self.bias)
 
     def __getstate__(self) -> dict[str, Any]:
         """A packed weight cannot be copied or pickled, so a copy computes the plain way."""
