@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from detectors.tagging.crf import Crf, CrfConfig
-from detectors.tagging.proposals import point_at_seams, propose
+from detectors.tagging.proposals import propose, snap_to_boundaries
 
 LENGTHS = [9, 5, 2]
 
@@ -28,7 +28,7 @@ def log_probabilities(chain, row):
     paths = [(0, *inner, 0) for inner in product((0, 1), repeat=LENGTHS[row] - 2)]
     scores = []
     for path in paths:
-        runs = (chain.start[row, i] + chain.inside[row, i:j].sum() + chain.end[row, j] for i, j in runs_of(path))
+        runs = (chain.start[row, i] + chain.emissions[row, i:j].sum() + chain.end[row, j] for i, j in runs_of(path))
         score = sum(runs, torch.zeros(()))
         authors = set(path[1:-1])
         scores.append(score + chain.sole[row, authors.pop()].exp().log1p() if len(authors) == 1 else score)
@@ -41,7 +41,7 @@ def all_paths(chain, row):
 
 @pytest.mark.parametrize("path", [(0, 0, 0, 0, 0), (0, 1, 1, 1, 0), (0, 1, 0, 1, 0)])
 def test_gradients_agree_with_enumeration(chain, path):
-    scores = [part.requires_grad_() for part in (chain.inside, chain.start, chain.end, chain.sole)]
+    scores = [part.requires_grad_() for part in (chain.emissions, chain.start, chain.end, chain.sole)]
     tags = torch.tensor([*path, 0, 0, 0, 0], dtype=torch.bool).expand(3, -1)
     found = torch.autograd.grad(chain.loss(tags)[1], scores)
     expected = torch.autograd.grad(-log_probabilities(chain, 1)[path], scores)
@@ -89,5 +89,5 @@ def test_the_first_proposal_has_the_best_expected_fit(chain):
     assert not scores[2].any()
 
 
-def test_seams_are_never_in_the_padding(chain):
-    assert point_at_seams(torch.full((3, 1, 2), 8.0), chain.posterior())[1].max() <= 4
+def test_boundaries_are_never_in_the_padding(chain):
+    assert snap_to_boundaries(torch.full((3, 1, 2), 8.0), chain.posterior())[1].max() <= 4

@@ -71,12 +71,12 @@ class _Graph(nn.Module):
         if isinstance(main, Classifier):
             logits = outputs[f"{self.main}.logits"]
             human = torch.tensor([name in main.human_classes for name in main.classes])
-            odds = logits.masked_fill(human, -torch.inf).logsumexp(-1) - logits.masked_fill(
+            logits = logits.masked_fill(human, -torch.inf).logsumexp(-1) - logits.masked_fill(
                 ~human, -torch.inf
             ).logsumexp(-1)
         else:
-            odds = outputs[f"{self.main}.evidence"]
-        return {"score": (self.calibration.slope * odds + self.calibration.intercept).sigmoid(), **outputs}
+            logits = outputs[f"{self.main}.evidence"]
+        return {"score": (self.calibration.slope * logits + self.calibration.intercept).sigmoid(), **outputs}
 
 
 def check(export: Export) -> None:
@@ -128,7 +128,7 @@ def _verify(detector: Detector, graph: _Graph, folder: Path) -> float:
     windower = encoder.source.windower
     windows = [windower.cut(text)[0] for text in windower.tokenize([Record("", text) for text in texts])]
     expected = {name: value.numpy() for name, value in graph.outputs(encoder(windows)).items()}
-    expected["score"] = np.array([detector.calibration.probability(odds) for odds in evidence(detector, texts)])
+    expected["score"] = np.array([detector.calibration.probability(logits) for logits in evidence(detector, texts)])
     return require_agreement("onnx", _probabilities(expected), _probabilities(found))
 
 

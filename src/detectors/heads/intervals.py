@@ -18,7 +18,7 @@ from detectors.heads.published_intervals import PublishedConfig, PublishedInterv
 from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
 from detectors.settings import require_choice
 from detectors.tagging.crf import Crf, CrfConfig, Posterior
-from detectors.tagging.proposals import point_at_seams, propose
+from detectors.tagging.proposals import propose, snap_to_boundaries
 
 _TRAINED_QUERIES = 20  # later proposals are long shots: they lengthen the ranking, and have next to nothing to teach
 
@@ -62,7 +62,7 @@ class Intervals(SpanHead):
         posterior = self.crf(memory, mask).posterior()
         proposals = _proposals(posterior, mask, self.config.num_queries)
         ends, logits = self.detr.decode(memory, positions, mask, None, proposals).final()
-        ends = point_at_seams(ends * lengths, posterior) / lengths
+        ends = snap_to_boundaries(ends * lengths, posterior) / lengths
         return ends, logits.sigmoid(), posterior.evidence, posterior.machine
 
     def loss(self, features: Features, targets: list[Target]) -> Tensor:

@@ -92,7 +92,7 @@ def reading_at(window: Window, ranges: np.ndarray, scores: np.ndarray, evidence:
         overlap = np.minimum(runs[:, None, 1], ranges[:, 1]) - np.maximum(runs[:, None, 0], ranges[:, 0])
         hull = np.maximum(runs[:, None, 1], ranges[:, 1]) - np.minimum(runs[:, None, 0], ranges[:, 0])
         missed = runs[~((2 * overlap >= hull) & (scores > 0)).any(1)]
-        # A run is as sure as its two seams are sharp.
+        # A run is as sure as its two boundaries are sharp.
         rise, fall = np.abs(np.diff(machine, prepend=0, append=0))[missed.T]
         ranges, scores = np.concatenate([ranges, missed]), np.concatenate([scores, (rise * fall).clip(max=1)])
     likely = [(start, end) for start, end in window.to_characters(runs).tolist() if start < end]

@@ -7,7 +7,7 @@ from torch.nn import functional
 from detectors.detr.geometry import fit_quality, overlap_share
 from detectors.tagging.crf import IMPOSSIBLE, Posterior
 
-_SEAMS = 32
+_BOUNDARIES = 32
 _RUNS = 128
 _NEGLIGIBLE = 1e-5
 
@@ -39,19 +39,19 @@ def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def point_at_seams(positions: Tensor, posterior: Posterior) -> Tensor:
+def snap_to_boundaries(positions: Tensor, posterior: Posterior) -> Tensor:
     """Move fractional token ranges (B, Q, 2) to the likeliest start and end nearby."""
-    seams = torch.stack([posterior.starts, posterior.ends], dim=1)[:, None]
-    distance = (positions[..., None] - torch.arange(seams.shape[-1], device=seams.device)).abs()
-    return (seams - distance).argmax(-1)
+    boundaries = torch.stack([posterior.starts, posterior.ends], dim=1)[:, None]
+    distance = (positions[..., None] - torch.arange(boundaries.shape[-1], device=boundaries.device)).abs()
+    return (boundaries - distance).argmax(-1)
 
 
 def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
-    """The likeliest runs between the likeliest seams, (B, runs, 2), and their exact probabilities."""
+    """The likeliest runs between the likeliest boundaries, (B, runs, 2), and their exact probabilities."""
 
-    def likeliest(seams: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
-        positions = functional.pad(seams, (0, _SEAMS), value=IMPOSSIBLE).topk(_SEAMS).indices
-        return positions, functional.pad(parts, (0, _SEAMS), value=IMPOSSIBLE).gather(1, positions)
+    def likeliest(boundaries: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
+        positions = functional.pad(boundaries, (0, _BOUNDARIES), value=IMPOSSIBLE).topk(_BOUNDARIES).indices
+        return positions, functional.pad(parts, (0, _BOUNDARIES), value=IMPOSSIBLE).gather(1, positions)
 
     starts, opening = likeliest(posterior.starts, posterior.opening)
     ends, closing = likeliest(posterior.ends, posterior.closing)
@@ -59,4 +59,6 @@ def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
     whole = (starts == 1)[:, :, None] & (ends == posterior.last[:, None])[:, None]
     table = torch.stack([table, torch.where(whole, posterior.whole[:, None, None], IMPOSSIBLE)]).logsumexp(0)
     log_mass, cells = table.flatten(1).topk(_RUNS)
-    return torch.stack([starts.gather(1, cells // _SEAMS), ends.gather(1, cells % _SEAMS)], dim=-1), log_mass.exp()
+    return torch.stack(
+        [starts.gather(1, cells // _BOUNDARIES), ends.gather(1, cells % _BOUNDARIES)], dim=-1
+    ), log_mass.exp()
