@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from detectors.batch import Features, Reading, Window
+from detectors.crf.model import Crf, CrfConfig, Posterior
+from detectors.crf.proposals import propose, snap_to_boundaries
 from detectors.detr.criterion import detr_loss
 from detectors.detr.denoising import Target, Targets
 from detectors.detr.geometry import from_ends
@@ -17,8 +19,6 @@ from detectors.heads.base import Head, register
 from detectors.heads.published_intervals import PublishedConfig, PublishedIntervals
 from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
 from detectors.settings import require_choice
-from detectors.tagging.crf import Crf, CrfConfig, Posterior
-from detectors.tagging.proposals import propose, snap_to_boundaries
 
 _TRAINED_QUERIES = 20  # later proposals are long shots: they lengthen the ranking, and have next to nothing to teach
 

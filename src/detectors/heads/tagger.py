@@ -7,12 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from detectors.batch import Features, Reading, Window
+from detectors.crf.model import Crf, CrfConfig
+from detectors.crf.proposals import propose
 from detectors.detr.config import ContextConfig
 from detectors.detr.context import Context
 from detectors.heads.base import HeadConfig, register
 from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
-from detectors.tagging.crf import Crf, CrfConfig
-from detectors.tagging.proposals import propose
 
 
 @dataclass

@@ -3,8 +3,8 @@ from itertools import groupby, product
 import pytest
 import torch
 
-from detectors.tagging.crf import Crf, CrfConfig
-from detectors.tagging.proposals import propose, snap_to_boundaries
+from detectors.crf.model import Crf, CrfConfig
+from detectors.crf.proposals import propose, snap_to_boundaries
 
 LENGTHS = [9, 5, 2]
 

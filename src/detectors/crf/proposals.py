@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from detectors.crf.model import IMPOSSIBLE, Posterior
 from detectors.detr.geometry import fit_quality, overlap_share
-from detectors.tagging.crf import IMPOSSIBLE, Posterior
 
 _BOUNDARIES = 32
 _RUNS = 128
