@@ -64,7 +64,7 @@ class Features:
     """(B, T, D)"""
     pooled: Tensor | None = None
     """(B, 3, D), in the order of `FIXED_POOLINGS`."""
-    rough: bool = False
+    allow_bf16: bool = False
     """Whether a head may multiply these in bf16."""
 
     @property
@@ -94,7 +94,7 @@ class Features:
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> "Features":
         tokens, pooled = (None if part is None else change(part) for part in (self.tokens, self.pooled))
-        return Features(change(self.mask), tokens, pooled, self.rough)
+        return Features(change(self.mask), tokens, pooled, self.allow_bf16)
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,7 +53,7 @@ class Model(nn.Module):
         """
         features = self._features(batch.windows, batch.features)
         features = replace(
-            features, rough=features.mask.is_cpu and self.encoder.precision.train_dtype == torch.bfloat16
+            features, allow_bf16=features.mask.is_cpu and self.encoder.precision.train_dtype == torch.bfloat16
         )
         sums, seen = [], []
         for name, head in self.heads.items():

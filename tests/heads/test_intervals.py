@@ -7,7 +7,7 @@ import torch
 from detectors.accel import speed_up
 from detectors.accel.kernels import FastDropout
 from detectors.batch import Features, Window
-from detectors.detr.pooling import Surroundings
+from detectors.detr.pooling import DecayPooling
 from detectors.inference.intervals import disjoint
 from detectors.model import build_heads
 from detectors.records import Record
@@ -18,7 +18,7 @@ SMALL = {"width": 8, "attention_heads": 2, "feedforward": 8, "encoder_layers": 1
 @pytest.mark.parametrize("lengths", [[7, 4], [1], [16, 15], [70, 33, 17]])
 def test_averages_agree_with_a_loop(lengths):
     values, mask = torch.randn(len(lengths), lengths[0], 4), torch.arange(lengths[0]) < torch.tensor(lengths)[:, None]
-    found = Surroundings(mask, 2).averages(values)
+    found = DecayPooling(mask, 2).averages(values)
     for row, length in enumerate(lengths):
         for token in range(length):
             expected = []
@@ -66,7 +66,7 @@ def test_rough_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
     targets = [head.target(window, np.random.default_rng(0))] * 4
     mask, states, results = torch.ones(4, 50, dtype=torch.bool), torch.randn(4, 50, 8).bfloat16(), []
     for rough in (True, False):
-        loss = head.loss(Features(mask, states, rough=rough), targets)
+        loss = head.loss(Features(mask, states, allow_bf16=rough), targets)
         results.append((loss, torch.cat([part.flatten() for part in torch.autograd.grad(loss, head.parameters())])))
     (loss, gradient), (exact_loss, exact_gradient) = results
     assert loss.dtype == torch.float32

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from detectors.crf.model import IMPOSSIBLE, Posterior
-from detectors.detr.geometry import fit_quality, overlap_share
+from detectors.detr.geometry import fit_quality, giou_of_ends
 
 _BOUNDARIES = 32
 _RUNS = 128
@@ -21,7 +21,7 @@ def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
     """
     runs, mass = _likely_runs(posterior)
     starts, ends = (part.contiguous() for part in runs.float().unbind(-1))
-    quality = fit_quality(overlap_share(starts[:, :, None], ends[:, :, None], starts[:, None], ends[:, None]))
+    quality = fit_quality(giou_of_ends(starts[:, :, None], ends[:, :, None], starts[:, None], ends[:, None]))
     # Of runs that fit the rest equally well, the likelier one wins.
     quality = quality.lerp(torch.eye(_RUNS, device=runs.device), 0.01)
     mass = mass[:, None]

@@ -18,10 +18,10 @@ def from_ends(ends: Tensor) -> Tensor:
 
 def generalized_iou(first: Tensor, second: Tensor) -> Tensor:
     """Of broadcastable intervals."""
-    return overlap_share(*to_ends(first).unbind(-1), *to_ends(second).unbind(-1))
+    return giou_of_ends(*to_ends(first).unbind(-1), *to_ends(second).unbind(-1))
 
 
-def overlap_share(start_a: Tensor, end_a: Tensor, start_b: Tensor, end_b: Tensor) -> Tensor:
+def giou_of_ends(start_a: Tensor, end_a: Tensor, start_b: Tensor, end_b: Tensor) -> Tensor:
     """The signed overlap over the hull, which is what gIoU comes to on a line."""
     overlap = torch.minimum(end_a, end_b) - torch.maximum(start_a, start_b)
     hull = torch.maximum(end_a, end_b) - torch.minimum(start_a, start_b)

@@ -17,7 +17,7 @@ from detectors.detr.model import Detr, Proposals
 from detectors.errors import InputError
 from detectors.heads.base import Head, register
 from detectors.heads.published_intervals import PublishedConfig, PublishedIntervals
-from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
+from detectors.heads.spans import SpanHead, head_autocast, reading_at, tags_of, true_ranges
 from detectors.settings import require_choice
 
 _TRAINED_QUERIES = 20  # later proposals are long shots: they lengthen the ranking, and have next to nothing to teach
@@ -69,13 +69,13 @@ class Intervals(SpanHead):
         mask, config = features.mask, self.config
         batch = Targets.collate(targets, config, mask.device)
         ranges = [np.rint(one.ends * size).astype(int) for one, size in zip(targets, mask.sum(1).tolist(), strict=True)]
-        with multiplying(features) as states:
+        with head_autocast(features) as states:
             memory, positions = self.detr.encode(states, mask)
             chain = self.crf(memory, mask)
         # The loss comes before the posterior, which would keep the parts that they share without their gradients.
         crf_loss = chain.loss(tags_of(ranges, mask)).sum()
         proposals = _proposals(chain.posterior(), mask, min(_TRAINED_QUERIES, config.num_queries))
-        with multiplying(features):
+        with head_autocast(features):
             # The CRF alone shapes the memory: the decoder's gradient added nothing to it but time.
             output = self.detr.decode(memory.detach(), positions, mask, batch, proposals)
         return config.tagger_weight * crf_loss + detr_loss(output, batch, config)

@@ -12,7 +12,7 @@ from detectors.detr.criterion import detr_loss
 from detectors.detr.denoising import Target, Targets
 from detectors.detr.model import Detr
 from detectors.heads.base import HeadConfig
-from detectors.heads.spans import SpanHead, candidates_at, distinct, multiplying, true_ranges
+from detectors.heads.spans import SpanHead, candidates_at, distinct, head_autocast, true_ranges
 
 
 @dataclass
@@ -48,7 +48,7 @@ class PublishedIntervals(SpanHead):
 
     def loss(self, features: Features, targets: list[Target]) -> Tensor:
         batch = Targets.collate(targets, self.config, features.mask.device)
-        with multiplying(features) as states:
+        with head_autocast(features) as states:
             output = self.detr(states, features.mask, batch)
         return detr_loss(output, batch, self.config)
 

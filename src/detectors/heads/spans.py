@@ -58,9 +58,9 @@ class SpanHead(Head):
 
 
 @contextmanager
-def multiplying(features: Features) -> Iterator[Tensor]:
+def head_autocast(features: Features) -> Iterator[Tensor]:
     """The token states, with products in bf16 where the features allow it. Scores and coordinates must stay fp32."""
-    if features.rough and features.tokens is not None:
+    if features.allow_bf16 and features.tokens is not None:
         with torch.autocast("cpu", torch.bfloat16):
             yield features.tokens.bfloat16()
     else:

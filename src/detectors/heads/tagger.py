@@ -12,7 +12,7 @@ from detectors.crf.proposals import propose
 from detectors.detr.config import ContextConfig
 from detectors.detr.context import Context
 from detectors.heads.base import HeadConfig, register
-from detectors.heads.spans import SpanHead, multiplying, reading_at, tags_of, true_ranges
+from detectors.heads.spans import SpanHead, head_autocast, reading_at, tags_of, true_ranges
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Tagger(SpanHead):
         return ranges, scores.clamp(max=1), posterior.evidence, posterior.machine
 
     def loss(self, features: Features, targets: list[np.ndarray]) -> Tensor:
-        with multiplying(features) as states:
+        with head_autocast(features) as states:
             chain = self.crf(self.context.encode(states, features.mask)[0], features.mask)
         return chain.loss(tags_of(targets, features.mask)).sum()
 
