@@ -51,10 +51,8 @@ class Model(nn.Module):
         `counts` holds each head's count over the whole step, on every process. The shares of a step's
         batches then add up to the same loss however its rows were divided.
         """
-        features = self._features(batch.windows, batch.features)
-        features = replace(
-            features, allow_bf16=features.mask.is_cpu and self.encoder.precision.train_dtype == torch.bfloat16
-        )
+        bf16 = self.encoder.device.type == "cpu" and self.encoder.precision.train_dtype == torch.bfloat16
+        features = replace(self._features(batch.windows, batch.features), allow_bf16=bf16)
         sums, seen = [], []
         for name, head in self.heads.items():
             rows = [row for row, target in enumerate(batch.targets[name]) if target is not None]

@@ -55,7 +55,7 @@ def test_quick_dropout_drops_its_share_at_each_place_and_keeps_the_mean(rate):
 
 @pytest.mark.parametrize("mixing", ["pooling", "attention"])
 @pytest.mark.parametrize("kind", [{"kind": "tagger"}, {"kind": "intervals", "tagger_weight": 1.0}])
-def test_rough_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
+def test_bf16_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
     torch.manual_seed(0)
     (head,) = build_heads({"marks": SMALL | kind | {"width": 32, "mixing": mixing, "activation": "gelu"}}, 8).values()
     speed_up(head)
@@ -65,8 +65,8 @@ def test_rough_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
     window = Window(Record("0", "a " * 50, ((20, 59),)), 0 * offsets, offsets, offsets + 1, (0, 100), (0, 100))
     targets = [head.target(window, np.random.default_rng(0))] * 4
     mask, states, results = torch.ones(4, 50, dtype=torch.bool), torch.randn(4, 50, 8).bfloat16(), []
-    for rough in (True, False):
-        loss = head.loss(Features(mask, states, allow_bf16=rough), targets)
+    for bf16 in (True, False):
+        loss = head.loss(Features(mask, states, allow_bf16=bf16), targets)
         results.append((loss, torch.cat([part.flatten() for part in torch.autograd.grad(loss, head.parameters())])))
     (loss, gradient), (exact_loss, exact_gradient) = results
     assert loss.dtype == torch.float32

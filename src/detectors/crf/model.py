@@ -56,9 +56,8 @@ class Chain:
     def potentials(self) -> Tensor:
         """The score of each token's state given the one before, (B, T, from, to)."""
         emissions = torch.where(self.taggable, self.emissions, IMPOSSIBLE)
-        return torch.stack([torch.zeros_like(emissions), self.start + emissions, self.end, emissions], -1).unflatten(
-            -1, (2, 2)
-        )
+        scores = [torch.zeros_like(emissions), self.start + emissions, self.end, emissions]
+        return torch.stack(scores, -1).unflatten(-1, (2, 2))
 
     def loss(self, tags: Tensor) -> Tensor:
         """The negative log-likelihood of each row's tags (B, T), (B)."""
@@ -99,9 +98,8 @@ class Chain:
     def forward_backward(self) -> tuple[Tensor, Tensor]:
         """(B, T, state): the total of all up to a token in that state, and of all that follows it."""
         potentials = self.potentials.detach()
-        forward, following = _scan(torch.stack([potentials, potentials.flip(1).transpose(2, 3)]).movedim(2, -1))[
-            :, :, 0
-        ]
+        both_ways = torch.stack([potentials, potentials.flip(1).transpose(2, 3)])
+        forward, following = _scan(both_ways.movedim(2, -1))[:, :, 0]
         return forward.transpose(1, 2), _shift_right(following.transpose(1, 2)).flip(1)
 
     @cached_property
@@ -159,8 +157,7 @@ def _scan(potentials: Tensor) -> Tensor:
         if not torch.compiler.is_exporting() and reach >= potentials.shape[-1]:
             break
         earlier = potentials.gather(-1, (position - reach).clamp(min=0).expand_as(potentials))
-        product = _logaddexp(
-            earlier[..., :1, :] + potentials[..., :1, :, :], earlier[..., 1:, :] + potentials[..., 1:, :, :]
-        )
+        via_human = earlier[..., :1, :] + potentials[..., :1, :, :]
+        product = _logaddexp(via_human, earlier[..., 1:, :] + potentials[..., 1:, :, :])
         potentials = torch.where(position >= reach, product, potentials)
     return potentials

@@ -59,6 +59,5 @@ def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
     whole = (starts == 1)[:, :, None] & (ends == posterior.last[:, None])[:, None]
     table = torch.stack([table, torch.where(whole, posterior.whole[:, None, None], IMPOSSIBLE)]).logsumexp(0)
     log_mass, cells = table.flatten(1).topk(_RUNS)
-    return torch.stack(
-        [starts.gather(1, cells // _BOUNDARIES), ends.gather(1, cells % _BOUNDARIES)], dim=-1
-    ), log_mass.exp()
+    runs = torch.stack([starts.gather(1, cells // _BOUNDARIES), ends.gather(1, cells % _BOUNDARIES)], dim=-1)
+    return runs, log_mass.exp()

@@ -29,7 +29,7 @@ _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 @dataclass(frozen=True)
 class Source:
     config: EncoderConfig
-    """With the revision pinned, and the layer and window settled."""
+    """With the revision pinned, and the layer and window resolved."""
     architecture: Any
     """The transformers config, cut off at the layer that is read."""
     tokenizer: Any
