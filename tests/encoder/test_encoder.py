@@ -149,7 +149,7 @@ def test_training_the_rows_in_use_is_training_the_whole_table(encoders, kind):
     whole.tune("all")
     rows.tune("all", tokens=tokens_of(windows))
     torch.testing.assert_close(descend(rows, windows), descend(whole, windows), atol=1e-4, rtol=1e-3)
-    ((name, table),) = folded_tables(rows.body).items()
+    ((name, table),) = folded_tables(rows.backbone).items()
     torch.testing.assert_close(table, whole.tuned_weights()[name], atol=1e-4, rtol=1e-3)
     assert name not in rows.tuned_weights()
 
