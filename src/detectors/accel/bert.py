@@ -22,7 +22,7 @@ def is_bert(model: Any) -> bool:
 class FastBert:
     def __init__(self, backbone: Any) -> None:
         self._backbone, layers = backbone, backbone.encoder.layer
-        self._copies: dict[torch.dtype, list[_UnpaddedLayer]] = {}
+        self._copies: dict[torch.dtype, tuple[list[_UnpaddedLayer], _FirstTokenAttention]] = {}
         for layer in layers:
             if not isinstance(layer.attention, _Attention):
                 layer.attention = _Attention(layer.attention, layer is layers[-1]).train(layer.training)
@@ -46,13 +46,16 @@ class FastBert:
     @torch.autocast("cpu", enabled=False)
     def _unpadded(self, ids: Tensor, mask: Tensor, dtype: torch.dtype, first_only: bool) -> Tensor:
         if dtype not in self._copies:
-            self._copies = {dtype: [_UnpaddedLayer(layer, dtype) for layer in self._backbone.encoder.layer]}
+            layers = self._backbone.encoder.layer
+            copies = [_UnpaddedLayer(layer, dtype) for layer in layers]
+            self._copies = {dtype: (copies, _FirstTokenAttention(layers[-1].attention.self))}
         lengths, states = mask.sum(1).tolist(), self._backbone.embeddings(input_ids=ids)[mask]
-        *lower, last = self._copies[dtype]
+        (*lower, last), attend_first = self._copies[dtype]
         for layer in lower:
             states = layer(states, lengths)
         if first_only:
-            return last(states, lengths, first_only)[:, None]
+            firsts = torch.stack([window[0] for window in states.split(lengths)])
+            return last.after_attention(firsts, attend_first(firsts, states.float().split(lengths)))[:, None]
         return nn.utils.rnn.pad_sequence(list(last(states, lengths).split(lengths)), batch_first=True)
 
 
@@ -82,17 +85,32 @@ class _UnpaddedLayer:
         self.output, self.down = _PackedLinear([outer.dense], dtype), _PackedLinear([layer.output.dense], dtype)
         self.up = _PackedLinear([layer.intermediate.dense], dtype, gelu=True)
 
-    def __call__(self, states: Tensor, lengths: list[int], first_only: bool = False) -> Tensor:
-        projected, kept = self.qkv(states).unflatten(1, (3, 1, self.heads, -1)), slice(None)
-        if first_only:  # for one query, making a bf16 kernel would cost more than it saves
-            projected, kept = projected.float(), slice(1)
-            states = torch.stack([window[0] for window in states.split(lengths)])
-        attended = [
-            attend(query[:, :, kept], key, value, None, 0.0)[0].transpose(0, 1)
-            for query, key, value in projected.permute(1, 2, 3, 0, 4).split(lengths, 3)
-        ]
-        states = self.norms[0](states.add_(self.output(torch.cat(attended).flatten(1))))
+    def __call__(self, states: Tensor, lengths: list[int]) -> Tensor:
+        windows = self.qkv(states).unflatten(1, (3, 1, self.heads, -1)).permute(1, 2, 3, 0, 4).split(lengths, 3)
+        attended = [attend(query, key, value, None, 0.0)[0].transpose(0, 1) for query, key, value in windows]
+        return self.after_attention(states, torch.cat(attended).flatten(1))
+
+    def after_attention(self, states: Tensor, attended: Tensor) -> Tensor:
+        states = self.norms[0](states.add_(self.output(attended)))
         return self.norms[1](states.add_(self.down(self.up(states))))
+
+
+class _FirstTokenAttention:
+    """With one query a window, keys and values need not be made: their weights are applied on the query's side."""
+
+    def __init__(self, inner: Any) -> None:
+        self.query, self.value_bias = _PackedLinear([inner.query], torch.float32), inner.value.bias.float()
+        self.keys, self.values = (
+            merged_weight(layer).float().unflatten(0, (inner.num_attention_heads, -1))
+            for layer in (inner.key, inner.value)
+        )
+
+    def __call__(self, firsts: Tensor, windows: Sequence[Tensor]) -> Tensor:
+        heads, width, _ = self.keys.shape
+        queries = self.query(firsts).unflatten(1, (heads, width)).transpose(0, 1) * width**-0.5
+        absorbed = (queries @ self.keys).unbind(1)  # the keys' bias adds the same to all of a query's scores
+        means = [(query @ window.t()).softmax(-1) @ window for query, window in zip(absorbed, windows, strict=True)]
+        return (torch.stack(means, 1) @ self.values.mT).transpose(0, 1).flatten(1) + self.value_bias
 
 
 class _PackedLinear:
