@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from detectors.accel import speed_up
 from detectors.batch import Features, Reading, Window
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.heads.base import Head, head_class, head_config
-from detectors.kernels import speed_up
 
 _ENCODER = "encoder."
 
@@ -26,7 +26,7 @@ class Batch:
 
 
 def build_heads(configs: Mapping[str, Mapping[str, Any]], width: int) -> dict[str, Head]:
-    return {name: head_class(name, values)(name, head_config(name, values), width) for name, values in configs.items()}
+    return {name: head_class(name, own).build(name, head_config(name, own), width) for name, own in configs.items()}
 
 
 class Model(nn.Module):
@@ -36,7 +36,9 @@ class Model(nn.Module):
         self.heads = dict(heads)
         # Prefixed, as a module may not be called `type` or `train`, and a head may.
         self.head_modules = nn.ModuleDict({f"head_{name}": head for name, head in heads.items()}).to(encoder.device)
-        speed_up(self.head_modules)
+        for head in heads.values():
+            if encoder.accel and type(head).__module__.startswith("detectors."):  # a user's layers are left alone
+                speed_up(head)
         self.log_variances = nn.Parameter(torch.zeros(len(heads), device=encoder.device)) if learn_weights else None
 
     @property
@@ -49,8 +51,8 @@ class Model(nn.Module):
         `counts` holds each head's count over the whole step, on every process. The shares of a step's
         batches then add up to the same loss however its rows were divided.
         """
-        features = self._features(batch.windows, batch.features)
-        features = replace(features, rough=features.mask.is_cpu and self.encoder.precision.learning == torch.bfloat16)
+        bf16 = self.encoder.device.type == "cpu" and self.encoder.precision.train_dtype == torch.bfloat16
+        features = replace(self._features(batch.windows, batch.features), allow_bf16=bf16)
         sums, seen = [], []
         for name, head in self.heads.items():
             rows = [row for row, target in enumerate(batch.targets[name]) if target is not None]
@@ -97,7 +99,7 @@ class Model(nn.Module):
         if cached is not None:
             return cached.to(self.encoder.device)
         precision = self.encoder.precision
-        dtype = (precision.bulk if self.encoder.frozen else precision.learning) if self.training else None
+        dtype = (precision.cache_dtype if self.encoder.frozen else precision.train_dtype) if self.training else None
         return self.encoder(windows, dtype, first_only=all(head.first_token_only for head in self.heads.values()))
 
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from detectors.accel import speed_up
+from detectors.accel.kernels import FastDropout
 from detectors.batch import Features, Window
-from detectors.detr.pooling import Surroundings
+from detectors.detr.pooling import DecayPooling
 from detectors.inference.intervals import non_max_suppression
-from detectors.kernels import FastDropout
 from detectors.model import build_heads
 from detectors.records import Record
 
@@ -17,7 +18,7 @@ SMALL = {"width": 8, "attention_heads": 2, "feedforward": 8, "encoder_layers": 1
 @pytest.mark.parametrize("lengths", [[7, 4], [1], [16, 15], [70, 33, 17]])
 def test_averages_agree_with_a_loop(lengths):
     values, mask = torch.randn(len(lengths), lengths[0], 4), torch.arange(lengths[0]) < torch.tensor(lengths)[:, None]
-    found = Surroundings(mask, 2).averages(values)
+    found = DecayPooling(mask, 2).averages(values)
     for row, length in enumerate(lengths):
         for token in range(length):
             expected = []
@@ -54,17 +55,18 @@ def test_quick_dropout_drops_its_share_at_each_place_and_keeps_the_mean(rate):
 
 @pytest.mark.parametrize("mixing", ["pooling", "attention"])
 @pytest.mark.parametrize("kind", [{"kind": "tagger"}, {"kind": "intervals", "tagger_weight": 1.0}])
-def test_rough_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
+def test_bf16_products_hardly_change_the_loss_or_its_gradient(kind, mixing):
     torch.manual_seed(0)
     (head,) = build_heads({"marks": SMALL | kind | {"width": 32, "mixing": mixing, "activation": "gelu"}}, 8).values()
+    speed_up(head)
     for weight in head.eval().parameters():
         weight.data += 0.05 * torch.randn_like(weight)
     offsets = np.arange(0, 100, 2)
     window = Window(Record("0", "a " * 50, ((20, 59),)), 0 * offsets, offsets, offsets + 1, (0, 100), (0, 100))
     targets = [head.target(window, np.random.default_rng(0))] * 4
     mask, states, results = torch.ones(4, 50, dtype=torch.bool), torch.randn(4, 50, 8).bfloat16(), []
-    for rough in (True, False):
-        loss = head.loss(Features(mask, states, rough=rough), targets)
+    for bf16 in (True, False):
+        loss = head.loss(Features(mask, states, allow_bf16=bf16), targets)
         results.append((loss, torch.cat([part.flatten() for part in torch.autograd.grad(loss, head.parameters())])))
     (loss, gradient), (exact_loss, exact_gradient) = results
     assert loss.dtype == torch.float32

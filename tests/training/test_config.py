@@ -84,4 +84,4 @@ def test_an_export_fills_in_only_what_is_unset(both_ways, train):
 def test_dropout_leaves_the_precision_alone(settings, monkeypatch):
     monkeypatch.setattr(precision, "fast_dtype", lambda device: torch.bfloat16)
     setup = prepare(load_config(settings("dropout=0")), torch.device("cpu"))
-    assert setup.model.encoder.precision.learning == torch.bfloat16
+    assert setup.model.encoder.precision.train_dtype == torch.bfloat16

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -24,16 +23,13 @@ from detectors.extras import require_extra
 from detectors.settings import require_range
 from detectors.text.windows import Windower
 
-# On import it advises trusting remote code, for a kernel that `load` turns off anyway.
-logging.getLogger("bitsandbytes.backends.cpu").setLevel(logging.ERROR)
-
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 
 
 @dataclass(frozen=True)
 class Source:
     config: EncoderConfig
-    """With the revision pinned, and the layer and window settled."""
+    """With the revision pinned, and the layer and window resolved."""
     architecture: Any
     """The transformers config, cut off at the layer that is read."""
     tokenizer: Any

@@ -59,9 +59,13 @@ class Detector:
         device: str | torch.device | None = None,
         precision: str = "auto",
         revision: str | None = None,
+        accel: bool = True,
     ) -> Self:
-        """Load an export from a folder or a hub id. No code in it is ever run."""
-        detector = cls.from_export(Export.open(source, revision), device, precision)
+        """Load an export from a folder or a hub id. No code in it is ever run.
+
+        With `accel=False`, it runs on the kernels of torch, transformers and peft alone.
+        """
+        detector = cls.from_export(Export.open(source, revision), device, precision, accel)
         if not detector.calibration.overall.human_texts:
             log.warning(
                 "%s is not calibrated: how often it flags a person's text is unknown. See `detectors calibrate`.",
@@ -70,10 +74,12 @@ class Detector:
         return detector
 
     @classmethod
-    def from_export(cls, export: Export, device: str | torch.device | None = None, precision: str = "auto") -> Self:
+    def from_export(
+        cls, export: Export, device: str | torch.device | None = None, precision: str = "auto", accel: bool = True
+    ) -> Self:
         device, calibration = _device(device), export.calibration
-        encoder = Encoder(export.source(), device, Precision.choose(precision, device))
-        source, dtype = encoder.source, encoder.precision.exact
+        encoder = Encoder(export.source(), device, Precision.choose(precision, device), accel)
+        source, dtype = encoder.source, encoder.precision.eval_dtype
         weights = source.skeleton().named_parameters()
         needed = sum(weight.numel() * frozen_bytes(name, source.config, dtype) for name, weight in weights)
         remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""
@@ -84,7 +90,7 @@ class Detector:
             model = Model(encoder, build_heads(export.manifest.heads, encoder.source.width))
             try:
                 model.load_trained(stored)
-                encoder.settle()
+                encoder.prepare_inference()
             except SafetensorError as error:
                 raise InputError(f"The weights of {encoder.source.config.name} are damaged: {error}") from None
         return cls(model.eval(), export.manifest.main, calibration, export.manifest.provenance, export.seen(), ngram)

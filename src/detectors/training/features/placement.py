@@ -55,7 +55,7 @@ class Room:
         """`gpu` is what is free with no encoder loaded."""
         encoder = model.encoder
         width, weights = encoder.source.width, _weight_bytes(encoder) if gpu else 0
-        encoding = min(scoring_tokens(model) * 30 * width * encoder.precision.exact.itemsize, gpu / 10)
+        encoding = min(scoring_tokens(model) * 30 * width * encoder.precision.eval_dtype.itemsize, gpu / 10)
         training = config.micro_tokens * width * _HEAD_BYTES_PER_CHANNEL + _HEAD_SPARE_BYTES
         training += 20 * sum(weight.numel() for weight in model.head_modules.parameters())
         kept = weights if encoder.tuned_weights() else 0
@@ -65,13 +65,13 @@ class Room:
     def measure(cls, model: Model, config: RunConfig, processes_on_machine: int) -> Self:
         encoder, cache = model.encoder, config.cache
         gpu = free_gpu_bytes(encoder.device)
-        if gpu and encoder.body is not None:
+        if gpu and encoder.backbone is not None:
             gpu += _weight_bytes(encoder)
         host = 0.8 * _free_host_bytes(processes_on_machine)
         if cache.max_gb is not None:
             host = min(host, cache.max_gb * 1e9 / processes_on_machine)
         same_disk = existing_parent(cache.dir).stat().st_dev == existing_parent(HF_HUB_CACHE).stat().st_dev
-        download = encoder.source.bytes_to_download() if same_disk and encoder.body is None else 0
+        download = encoder.source.bytes_to_download() if same_disk and encoder.backbone is None else 0
         free = shutil.disk_usage(existing_parent(cache.dir)).free - download
         return cls.of(model, config, gpu, host, room(free, cache.max_gb))
 
@@ -127,7 +127,7 @@ def _lacks(what: str, needed: float, free: float) -> str | None:
 
 def _weight_bytes(encoder: Encoder) -> float:
     weights, config = encoder.source.skeleton().named_parameters(), encoder.source.config
-    return sum(weight.numel() * frozen_bytes(name, config, encoder.precision.exact) for name, weight in weights)
+    return sum(weight.numel() * frozen_bytes(name, config, encoder.precision.eval_dtype) for name, weight in weights)
 
 
 def _free_host_bytes(processes: int) -> float:
@@ -162,7 +162,7 @@ def _tokens_per_second(encoder: Encoder) -> float:
         torch.linspace(-1, 1, height * width, device=encoder.device)
         .sin()
         .view(height, width)
-        .to(encoder.precision.bulk)
+        .to(encoder.precision.cache_dtype)
         for height in (rows, width)
     )
     for _ in range(2):  # the first round warms up

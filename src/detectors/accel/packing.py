@@ -5,26 +5,29 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from detectors.kernels import FastLinear, is_cpu_fp32, packed, packed_times
+from detectors.accel.kernels import FastLinear, is_cpu_fp32, packed, packed_linear
 
 _MOST_WEIGHTS = 250_000_000  # each may be held twice
 
 
 @torch.no_grad()
-def pack(body: nn.Module) -> None:
-    """The modules keep their own weights, for exports. Call `unpack` before those change."""
-    if is_small(body):
-        _pack(body)
+def pack(module: Any) -> None:
+    """The modules keep their own weights, for exports. Call `unpack` when those change."""
+    if is_plain(module) and module.weight.is_cpu and module.weight.dtype == torch.float32:
+        module.forward = _Packed(module, packed(merged_weight(module)), module.bias)
+    else:
+        for child in module.children():
+            pack(child)
 
 
-def unpack(body: nn.Module) -> None:
-    for module in body.modules():
+def unpack(backbone: nn.Module) -> None:
+    for module in backbone.modules():
         if isinstance(module.forward, _Packed):
             del module.forward
 
 
-def is_small(body: nn.Module) -> bool:
-    return sum(layer.weight.numel() for layer in body.modules() if isinstance(layer, nn.Linear)) <= _MOST_WEIGHTS
+def is_small(backbone: nn.Module) -> bool:
+    return sum(layer.weight.numel() for layer in backbone.modules() if isinstance(layer, nn.Linear)) <= _MOST_WEIGHTS
 
 
 def is_plain(layer: Any) -> bool:
@@ -36,14 +39,6 @@ def merged_weight(layer: Any) -> Tensor:
     return layer.weight + layer.get_delta_weight("default") if hasattr(layer, "base_layer") else layer.weight.detach()
 
 
-def _pack(module: Any) -> None:
-    if is_plain(module) and module.weight.is_cpu and module.weight.dtype == torch.float32:
-        module.forward = _Packed(module, packed(merged_weight(module)), module.bias)
-    else:
-        for child in module.children():
-            _pack(child)
-
-
 class _Packed:
     def __init__(self, module: nn.Module, weight: Tensor | None, bias: Tensor | None) -> None:
         self.module, self.weight, self.bias = module, weight, bias
@@ -51,7 +46,7 @@ class _Packed:
     def __call__(self, inputs: Tensor) -> Tensor:
         if self.weight is None or torch.is_grad_enabled() or not is_cpu_fp32(inputs, self.weight):
             return type(self.module).forward(self.module, inputs)
-        return packed_times(inputs, self.weight, self.bias)
+        return packed_linear(inputs, self.weight, self.bias)
 
     def __getstate__(self) -> dict[str, Any]:
         """A packed weight cannot be copied or pickled, so a copy computes the plain way."""
