@@ -62,6 +62,7 @@ def write_corpus(folder: Path, mix: str, window: int, tokens: int) -> Path:
 
 def _row(name: str, kind: int, size: int, rng: np.random.Generator) -> dict[str, Any]:
     text = " ".join(rng.choice(_WORDS, size).tolist())
-    seams = np.sort(rng.choice(len(text) // 5, 2 * rng.integers(1, 4), replace=False) * 5).reshape(-1, 2).tolist()
+    spaces = [place for place, character in enumerate(text) if character == " "]
+    seams = np.sort(rng.choice(spaces, 2 * rng.integers(1, 4), replace=False)).reshape(-1, 2).tolist()
     label, intervals = [("human", []), ("ai", [[0, len(text)]]), ("mixed", seams)][kind]
     return {"id": name, "text": text, "label": label, "ai_char_intervals": intervals}

@@ -55,7 +55,7 @@ def test_a_grid_survives_a_failure_ranks_on_valid_and_resumes(sweep, results, tm
 def test_a_damaged_file_is_named_on_resuming(sweep, results, tmp_path, capsys):
     given, folder = ["train", *sweep("seed=1,2", "max_steps=1", "resume=true")], tmp_path / "sweep"
     assert main(given) == 0
-    before, paths = results(), [folder / "sweep.json", *folder.glob("trials/*.*")]
+    before, paths = results(), [folder / "sweep.json", *folder.glob("trials/[!.]*.*")]
     assert {path.name for path in paths} >= {"0.json", "1.json", "config.yaml", "run.json"}
     for path in paths:
         whole = path.read_bytes()

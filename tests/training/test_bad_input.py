@@ -121,12 +121,3 @@ def test_a_head_from_an_export_keeps_its_meaning(classify_run, refusal):
 
 def test_an_export_brings_its_preset(classify_run):
     assert load_config(["task=classify", f"init_from={classify_run}"]).preset.name == "minilm-multi"
-
-
-def test_init_from_does_not_trade_a_bound_for_a_far_weaker_one_unasked(settings, classify_run, tmp_path, capsys):
-    given = [f"init_from={classify_run}/export", "data.max_rows.valid=8", "max_steps=1", f"output={tmp_path}"]
-    assert main(["train", *settings(*given, task="classify")]) == 2
-    message = capsys.readouterr().err
-    assert "independent human texts support only" in message
-    assert not list(tmp_path.iterdir())
-    assert main(["train", *settings(*given, message.split()[-1].rstrip("."), task="classify")]) == 0

@@ -1,5 +1,7 @@
 """The heads of an export that the new run does not name."""
 
+import shutil
+
 import pytest
 import tiny
 import torch
@@ -34,6 +36,7 @@ def test_on_a_frozen_encoder_a_head_trains_if_it_has_labels_and_else_stays_as_it
     old, new = before.model.trained_weights(), after.model.trained_weights()
     assert {name.split(".")[1] for name in old if not torch.equal(old[name], new[name])} == {"authorship", "domain"}
     assert after.predict([TEXT])[0].candidates == before.predict([TEXT])[0].candidates != []
+    assert after.calibration.interval_threshold == before.calibration.interval_threshold
 
 
 @pytest.mark.slow
@@ -72,3 +75,24 @@ def test_a_run_that_dropped_heads_without_the_setting_is_told_how_to_resume(trai
     del values["keep_heads"]
     stored.write_text(yaml.safe_dump(values, sort_keys=False))
     assert refusal(*given, "resume=true").endswith("add: 'keep_heads=[]'\n")
+
+
+def test_few_human_texts_are_joined_by_those_that_the_export_was_calibrated_on(train, classify_run):
+    run = train(f"init_from={classify_run}/export", "data.max_rows.valid=8", "max_steps=1", task="classify")
+    before, after = (Detector.load(one).calibration.overall for one in (classify_run, run))
+    assert (after.human_texts, after.false_positive_bound) == (before.human_texts, before.false_positive_bound)
+
+
+def test_borrowed_texts_that_the_new_run_trains_on_do_not_count(classify_run, corpus, read_json, refusal, tmp_path):
+    rows = read_json(corpus / "classify/valid.jsonl")
+    tiny.write_rows(tmp_path / "data/valid.jsonl", rows[:6])
+    reworded = [row | {"text": row["text"] + " and so on", "topic_id": None} for row in rows[6:]]
+    tiny.write_rows(tmp_path / "data/train.jsonl", reworded)
+    assert "would support only" in refusal(f"init_from={classify_run}/export", f"data.path={tmp_path}/data")
+
+
+def test_without_those_a_far_weaker_bound_has_to_be_asked_for(train, classify_run, refusal, tmp_path):
+    given = [f"init_from={shutil.copytree(classify_run / 'export', tmp_path / 'moved')}", "data.max_rows.valid=8"]
+    message = refusal(*given)
+    assert "would support only" in message
+    train(*given, "max_steps=1", message.split()[-1].rstrip("."), task="classify")

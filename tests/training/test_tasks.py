@@ -1,17 +1,11 @@
 """Every task and experiment trains, and its export gives what training measured."""
 
-import numpy as np
 import pytest
 import tiny
-import torch
 import yaml
 
 from detectors import Detector
 from detectors.cli.main import main
-from detectors.training.build import prepare
-from detectors.training.config import load_config
-from detectors.training.optim import Optimizer
-from detectors.training.phase import Phase
 from detectors.training.validation import monitored
 
 
@@ -96,22 +90,6 @@ def test_little_data_gets_more_epochs_unless_they_are_given(settings, tmp_path, 
         read_json(tmp_path / name / "metrics.json")["run"]["steps"] for name in ("free", "given")
     )
     assert given_steps < 12 <= free_steps
-
-
-def test_moments_of_a_whole_embedding_table_are_cut_to_the_rows_that_train(settings):
-    model = prepare(load_config(settings(task="classify")), torch.device("cpu")).model
-    model.encoder.tune("all")
-    whole = Optimizer(model, Phase("all"))
-    for weight in model.parameters():
-        weight.grad = torch.randn_like(weight)
-    table = model.encoder.backbone.get_input_embeddings()
-    gradient = table.weight.grad.clone()
-    whole.step(0, 0.5)
-    stored = whole.state(keep=True)
-    model.encoder.tune("all", tokens=np.array([3, 9]))
-    rows = Optimizer(model, Phase("all"))
-    rows.restore(stored)
-    torch.testing.assert_close(rows._inner.state[table.row_changes]["exp_avg"], 0.1 * gradient[[3, 9]])
 
 
 def test_a_metric_that_is_better_when_lower_is_negated():

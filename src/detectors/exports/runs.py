@@ -33,7 +33,7 @@ class Run:
             return None
         return cls(folder, yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
 
-    def _dataset(self, path: str | None) -> Dataset:
+    def dataset(self, path: str | None = None) -> Dataset:
         """The rows that the run read. `path` says where they are now."""
         config = strict(DataConfig, self.config["data"], "data")
         remedy = "Say where the run's data are with --data, or use `detectors calibrate CHECKPOINT HUMAN_TEXTS`."
@@ -47,7 +47,7 @@ class Run:
 
     def finalize(self, checkpoint: Export, data: str | None, device: str | None) -> dict[str, Any]:
         """Calibrate and measure a checkpoint, as the run does its best. Returns the `Detector` fields that change."""
-        dataset = self._dataset(data)
+        dataset = self.dataset(data)
         detector = Detector.from_export(checkpoint, device)
         train, valid = dataset.splits["train"], dataset.splits["valid"]
         detector.seen = np.union1d(detector.seen, digests_of(train))  # release 0.3.0 listed them unfolded

@@ -37,6 +37,7 @@ from detectors.training.corpus import TokenizedCorpus, Windows
 from detectors.training.features.cache import InMemory
 from detectors.training.memory import phase_budgets, require_known_size_fits, require_memory
 from detectors.training.validation import require_valid_split, require_working_heads
+from detectors.training.warm_start import borrowed_rows, continued_source, load_parent
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Setup:
     model: Model
     dataset: Dataset[Records]
     texts: dict[str, TokenizedCorpus]
-    """Each split, and under `long` the human `valid` texts joined into long documents."""
+    """Each split, rows `borrowed` from `init_from` to calibrate on, and human texts joined into `long` ones."""
     cache: DatasetCache
     parent: Export | None
     """That of `init_from`."""
@@ -77,6 +78,10 @@ class Setup:
         config = self.config
         provenance = {"data": self.dataset.provenance, "languages": config.languages, "preset": config.preset.name}
         return Detector(model or self.model, config.main, self.calibration, provenance, self.seen, self.ngram)
+
+    def load_parent(self) -> None:
+        if self.parent:
+            load_parent(self.parent, self.model, self.config, self.dataset.splits, self.training_windows)
 
     @cached_property
     def training_windows(self) -> Windows:
@@ -97,7 +102,7 @@ class Setup:
 
     def scored_in(self, phase: int) -> Sequence[str]:
         """The splits that are scored with a phase's encoder."""
-        splits = ("valid", "long", "test") if phase == len(self.config.phases) - 1 else ("valid",)
+        splits = ("valid", "borrowed", "long", "test") if phase == len(self.config.phases) - 1 else ("valid",)
         return [split for split in splits if split in self.texts]
 
 
@@ -110,7 +115,7 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, sweep: Swe
         require_known_size_fits(config.encoder, device, precision)
     if not start and repr(config.encoder) not in shared.sources:
         shared.sources = {repr(config.encoder): Source.resolve(config.encoder)}
-    source = _continued(start, config) if start else shared.sources[repr(config.encoder)]
+    source = continued_source(start, config) if start else shared.sources[repr(config.encoder)]
     config = replace(config, encoder=source.config)
     budgets = phase_budgets(config, source, precision)
     if not config.dry_run:
@@ -125,8 +130,10 @@ def prepare(config: RunConfig, device: torch.device, shards: int = 1, sweep: Swe
     config = replace(config, monitor=_monitor(config, model))
     seen = _seen(dataset, start, cache)
     setup = Setup(config, model, dataset, {}, cache, start, seen, Calibration(config.verdict), sweep, started)
-    human = require_valid_split(setup.detector(), dataset.splits["valid"], start)
-    setup.texts = _tokenized(setup, long_documents(human))
+    human = require_valid_split(setup.detector(), dataset.splits["valid"])
+    if borrowed := borrowed_rows(start, setup.detector(), dataset.splits, human) if start else []:
+        human = setup.detector().new_humans([*dataset.splits["valid"], *borrowed])
+    setup.texts = _tokenized(setup, {"borrowed": borrowed, "long": long_documents(human)})
     require_working_heads(setup.detector(), list(islice(setup.texts["valid"], 16)), config.monitor)
     return setup
 
@@ -163,10 +170,12 @@ def _seen(dataset: Dataset[Records], parent: Export | None, cache: DatasetCache)
     return np.unique(np.concatenate([entry.table["digest"].to_numpy(), *([parent.seen()] if parent else [])]))
 
 
-def _tokenized(setup: Setup, long: list[Record]) -> dict[str, TokenizedCorpus]:
+def _tokenized(setup: Setup, extra: dict[str, list[Record]]) -> dict[str, TokenizedCorpus]:
     config, dataset, cache, windower = setup.config, setup.dataset, setup.cache, setup.model.encoder.source.windower
     texts = TokenizedCorpus.of(dataset.splits, dataset.fingerprint, windower, cache)
-    texts |= TokenizedCorpus.of({"long": Records.of(long)}, fingerprint({"long": long}), windower, cache)
+    texts |= TokenizedCorpus.of(
+        {name: Records.of(rows) for name, rows in extra.items()}, fingerprint(extra), windower, cache
+    )
     with cache.entry("attacked", (dataset.fingerprint, config.augment, config.seed), store=False) as entry:
         if entry.table is None:
             entry.table = Records.of(augment(dataset.splits["train"], config.augment, config.seed)).table
@@ -175,15 +184,6 @@ def _tokenized(setup: Setup, long: list[Record]) -> dict[str, TokenizedCorpus]:
         copies = TokenizedCorpus.of(attacked, fingerprint(attacked), windower, cache)
         texts["train"] = TokenizedCorpus.join([texts["train"], *copies.values()])
     return texts
-
-
-def _continued(start: Export, config: RunConfig) -> Source:
-    """The export decides which encoder it is; the run decides how to train it."""
-    stored, own = start.manifest.encoder, config.encoder
-    lora = replace(stored.lora, dropout=own.lora.dropout)
-    return start.source(
-        replace(stored, dropout=own.dropout, gradient_checkpointing=own.gradient_checkpointing, lora=lora)
-    )
 
 
 def _monitor(config: RunConfig, model: Model) -> list[str]:

@@ -16,7 +16,6 @@ from detectors.model import Model
 from detectors.predictions import Prediction
 from detectors.training.build import Setup
 from detectors.training.tracking import Tracker
-from detectors.training.validation import calibrate_and_measure
 
 Metrics = dict[str, dict[str, Any]]
 
@@ -32,11 +31,14 @@ def finalize(
 ) -> Metrics:
     """Calibrate on `valid`, measure on `test`, and write the export. `metrics.json` comes last, to mark the end."""
     config, detector = setup.config, setup.detector()
-    valid = calibrate_and_measure(detector, setup.texts["valid"], scored["valid"], scored["long"])
-    if setup.parent and not any(record.spans for record in setup.dataset.splits["valid"]):
+    own = list(setup.dataset.splits["valid"])
+    rows = [*own, *setup.texts["borrowed"].records]
+    detector.fit_calibration(rows, [*scored["valid"], *scored["borrowed"]], scored["long"])
+    if setup.parent and not any(record.spans for record in rows):
         # Nothing here can say where a kept interval head should cut off.
         rules = {key: getattr(setup.parent.calibration, key) for key in _INTERVAL_RULES}
         detector.calibration = replace(detector.calibration, **rules)
+    valid = detector.measure(own, detector.decide(own, scored["valid"]))
     split = "test" if "test" in scored else "valid"
     records = setup.dataset.splits[split]
     predictions = detector.decide(records, scored[split])

@@ -31,7 +31,6 @@ from detectors.training.run_dir import (
 from detectors.training.sanity_check import miniature, quietly
 from detectors.training.tracking import Tracker
 from detectors.training.validation import score_together
-from detectors.training.warm_start import load_start
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ def set_up(config: RunConfig, context: DistributedContext, sweep: SweepState | N
     """Prepare a run on every process. Nothing is written yet."""
     with context.synced():
         setup = prepare(config, context.device, context.shards, sweep)
-        load_start(setup)
+        setup.load_parent()
         own = {"data": setup.dataset.fingerprint, "tokens": setup.texts["train"].fingerprint}
         own["encoder files"] = setup.model.encoder.source.identity
     first, *others = context.gather(own)
@@ -102,7 +101,7 @@ def sanity_check(setup: Setup, context: DistributedContext, folder: Path) -> Non
         with context.synced():
             setup.model = new_model(config, *parts)
             gc.collect()
-            load_start(setup)
+            setup.load_parent()
     sweep.sanity_checked = True
 
 

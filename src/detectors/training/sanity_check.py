@@ -42,6 +42,7 @@ def miniature(setup: Setup, output: Path, world_size: int) -> Setup:
     texts = {
         "train": setup.texts["train"].select([number for numbers in chosen for number in numbers]),
         "valid": valid.select([number for numbers in kinds for number in numbers]),
+        "borrowed": valid.select([]),
         "long": valid.select([]),
     }
     dataset = replace(setup.dataset, splits={split: texts[split].records for split in ("train", "valid")})

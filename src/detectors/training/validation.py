@@ -1,7 +1,6 @@
 """Scoring a split during training, each text exactly once, by the path that the export will take."""
 
 import logging
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +8,9 @@ import numpy as np
 import torch
 
 from detectors.batch import Features, Window, padding_mask
-from detectors.data.clusters import clusters_of
 from detectors.distributed import DistributedContext
 from detectors.errors import InputError
-from detectors.inference.calibration.threshold import VerdictConfig, clopper_pearson
 from detectors.inference.detector import Detector
-from detectors.inference.export import Export
 from detectors.inference.scoring import DocumentOutput, score
 from detectors.metrics.directions import DIRECTIONS
 from detectors.progress import progress_bar
@@ -27,7 +23,6 @@ from detectors.training.features.cache import FeatureCache
 
 log = logging.getLogger(__name__)
 
-_WEAKER = 1.5  # a bound so many times the parent's is no accident of counting
 _CHUNK_TOKENS = 2_000_000
 
 
@@ -56,11 +51,11 @@ def score_together(
 
 
 def calibrate_and_measure(
-    detector: Detector, texts: TokenizedCorpus, outputs: Sequence[DocumentOutput], long: Sequence[DocumentOutput] = ()
+    detector: Detector, texts: TokenizedCorpus, outputs: Sequence[DocumentOutput]
 ) -> dict[str, dict[str, Any]]:
     """Fit the detector's calibration to these texts, and return its metrics on them."""
     records = list(texts.records)
-    detector.fit_calibration(records, outputs, long)
+    detector.fit_calibration(records, outputs, ())
     return detector.measure(records, detector.decide(records, outputs))
 
 
@@ -105,7 +100,7 @@ def require_working_heads(detector: Detector, texts: Sequence[Tokenized], monito
         monitor_sign(detector, f"{head}.{metric}")
 
 
-def require_valid_split(detector: Detector, valid: Sequence[Record], parent: Export | None) -> list[Record]:
+def require_valid_split(detector: Detector, valid: Sequence[Record]) -> list[Record]:
     """Refuse one that cannot calibrate, and give those of its human texts that can."""
     main = detector.model.heads[detector.main]
     kinds = {main.is_machine(record) for record in valid} - {None}
@@ -120,21 +115,4 @@ def require_valid_split(detector: Detector, valid: Sequence[Record], parent: Exp
         log.warning(
             "valid has no human text, so the export can state no false-positive rate. See `detectors calibrate`."
         )
-    human = detector.new_humans(valid)
-    if parent:
-        _require_like_bound(detector.calibration.config, human, parent)
-    return human
-
-
-def _require_like_bound(config: VerdictConfig, human: Sequence[Record], parent: Export) -> None:
-    """A bound holds for the weights that it was measured on, so the parent's cannot be carried over."""
-    trials, before = len(np.unique(clusters_of(human))), parent.calibration.false_positive_bound
-    bound = clopper_pearson(trials, config)[1] if trials else 1.0
-    accepting = min(math.ceil(1000 * bound) / 1000, 0.5)  # no higher rate can be set
-    if bound > _WEAKER * before and config.false_positive_rate < min(bound, accepting):
-        raise InputError(
-            f"The export in init_from states a false-positive rate of at most {before:.1%}. The new one would be "
-            f"calibrated on valid, whose {trials:,} independent human texts support only {bound:.1%}. Add human texts "
-            "that neither model was trained on, such as those of the earlier valid, or accept that with "
-            f"verdict.false_positive_rate={accepting}."
-        )
+    return detector.new_humans(valid)
