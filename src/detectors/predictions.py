@@ -21,8 +21,8 @@ class Marks(NamedTuple):
 class Prediction:
     """One row of output. Its fields read as attributes or as keys.
 
-    `score` is the probability that the text holds machine writing. `heads` has each classification
-    head's class probabilities. `candidates` ranks every interval considered, best first.
+    `score` is the probability that the text holds machine writing. `heads` has each head's
+    class probabilities or regression values. `candidates` ranks every interval considered, best first.
     Where several heads mark intervals, `other_intervals` has those of all but the one that gives the verdict's.
     """
 

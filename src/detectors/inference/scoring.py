@@ -28,6 +28,7 @@ class DocumentOutput:
     evidence: np.ndarray
     """The main head's logit of machine writing, for each window."""
     probabilities: dict[str, dict[str, float]]
+    """By head, with any `Reading.values` among them."""
     candidates: list[Candidate] | None
     """None where no head marks intervals."""
     likely: Sequence[Span] = ()
@@ -99,9 +100,9 @@ def _join(
     sizes = np.array([max(end - start, 1) for start, end in zones])
     probabilities = {}
     for name, first in readings[0].items():
-        if first.probabilities:
-            table = np.array([list(reading[name].probabilities.values()) for reading in readings])
-            probabilities[name] = dict(zip(first.probabilities, (sizes @ table / sizes.sum()).tolist(), strict=True))
+        if keys := first.probabilities | first.values:
+            table = np.array([list((one[name].probabilities | one[name].values).values()) for one in readings])
+            probabilities[name] = dict(zip(keys, (sizes @ table / sizes.sum()).tolist(), strict=True))
     segments = ngram.score(text, zones, evidence) if ngram else None
     interval_heads = [name for name in dict.fromkeys([main, *readings[0]]) if readings[0][name].candidates is not None]
     unmarked = DocumentOutput(text.record.id, text.words, zones, evidence, probabilities, None, (), segments)
