@@ -1,1 +1,1 @@
-"""Each path of the library, timed beside its baseline. See docs/benchmarks.md."""
+"""Each path of the library, timed beside its baseline. See docs/measurements.md."""

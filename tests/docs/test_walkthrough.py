@@ -1,4 +1,4 @@
-"""A new user's way through the README, with its commands as they stand."""
+"""A new user's way through the README and the manual, with their commands as they stand."""
 
 import random
 import re
@@ -17,7 +17,8 @@ def test_from_essays_to_verdicts(typed, write_essays, read_json, capsys):
         Path("inbox", name).parent.mkdir(parents=True, exist_ok=True)
         Path("inbox", name).write_text(tiny.sentence(rng, machine, 30), encoding="utf-8")
 
-    commands = list(manual.commands(section))
+    commands = list(manual.commands((manual.ROOT / "docs/spreadsheet.md").read_text()))
+    assert list(manual.commands(section)) == [commands[1]]
     assert [command[0] for command in commands] == ["data", "train", "train", "evaluate", "export", "predict"]
     commands[1].append("heads.authorship.pooling=mean")  # the first token of an untrained encoder knows nothing
     for command in commands:
@@ -39,4 +40,4 @@ def test_from_essays_to_verdicts(typed, write_essays, read_json, capsys):
     capsys.readouterr()
     (code,) = manual.blocks(section, "python")
     exec(code, {})
-    assert capsys.readouterr().out.startswith("uncertain")
+    assert capsys.readouterr().out.split()[0] in ("human", "ai")

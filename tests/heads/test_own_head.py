@@ -1,34 +1,55 @@
-import re
 import sys
 from pathlib import Path
 
+import manual
+import numpy as np
 import pytest
+import tiny
 
 from detectors import Detector, InputError
+from detectors.cli.main import main
 from detectors.heads import base
 
-DOCS = (Path(__file__).parents[2] / "docs/heads.md").read_text()
+DOCS = (manual.ROOT / "docs/heads.md").read_text()
 
 
-def test_the_documented_head_trains_and_exports(train, tmp_path, monkeypatch, corpus, read_json):
-    code, config = (re.search(f"```{language}\n(.*?)```", DOCS, re.DOTALL)[1] for language in ("python", "yaml"))
-    assert len((code + config).splitlines()) < 40
-    (tmp_path / "my_heads.py").write_text(code)
-    (tmp_path / "my_conf/head").mkdir(parents=True)
-    (tmp_path / "my_conf/head/share.yaml").write_text(config)
+def grade(row):
+    """From -1 to 2, which no probability could be."""
+    return 3 * sum(end - start for start, end in row["ai_char_intervals"]) / len(row["text"]) - 1
+
+
+def test_the_documented_regression_head_trains_and_exports(train, tmp_path, monkeypatch, corpus, read_json):
+    (code,), (config,), (_, command) = (manual.blocks(DOCS, language) for language in ("python", "yaml", ""))
+    monkeypatch.chdir(tmp_path)
+    Path("my_heads.py").write_text(code)
+    Path("my_conf/head").mkdir(parents=True)
+    Path("my_conf/head/grade.yaml").write_text(config)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(base, "_KINDS", dict(base._KINDS))
+    for path in (corpus / "detect").glob("*.jsonl"):
+        rows = [row | {"grade": str(grade(row)) if at % 5 else ""} for at, row in enumerate(read_json(path))]
+        tiny.write_rows(tmp_path / "graded" / path.name, rows)
 
-    own = [f"--config-dir={tmp_path / 'my_conf'}", "plugins=[my_heads]", "+head@heads.share=share"]
-    run = train(*own, "epochs=4", "preset.frozen.lr=1e-2", "monitor=[verdict.auroc]")
-    rows = read_json(corpus / "detect/test.jsonl")
-    shares = {"human": [], "ai": [], "mixed": []}
-    for row, prediction in zip(rows, Detector.load(run).predict(row["text"] for row in rows), strict=True):
-        shares[row["label"]].append(prediction.heads["share"]["machine"])
-    human, ai, mixed = (sum(values) / len(values) for values in shares.values())
-    assert human < mixed < ai
+    ((_, *own),) = manual.commands(f"```\n{command}```")
+    own = [word for word in own if not word.startswith(("task=", "data.path="))]
+    own[:2] = ["=".join(own[:2])]
+    frozen = ["phases=frozen", "epochs=12", "preset.frozen.epochs=12", "preset.frozen.lr=3e-2"]
+    run = train(*own, *frozen, "data.path=graded", task="classify")
+    rows = [row for row in read_json(tmp_path / "graded/test.jsonl") if row["grade"]]
+    predictions = Detector.load(run).predict(row["text"] for row in rows)
+    assert all(prediction.heads["grade"].keys() == {"value"} for prediction in predictions)
+    truth, values = np.array([grade(row) for row in rows]), np.array([p.heads["grade"]["value"] for p in predictions])
+    error = np.abs(values - truth).mean()
+    assert error < np.abs(np.median(truth) - truth).mean() / 2
+    assert values.min() < 0 and values.max() > 1
+    assert read_json(run / "metrics.json")["grade"]["mae"] == pytest.approx(error, abs=1e-3)
 
-    del base._KINDS["share"], sys.modules["my_heads"]
-    with pytest.raises(InputError, match="kind=share"):
+    assert main(["export", str(run), "--output", "standalone"]) == 0
+    quick = ["resamples=200", "attacks.rows=0", "map.rows=0", "baselines.tfidf=false"]
+    assert main(["evaluate", "model=standalone", "data.path=graded", "output=report", *quick]) == 0
+    assert read_json(tmp_path / "report/metrics.json")["grade"]["mae"] == pytest.approx(error, abs=1e-3)
+
+    del base._KINDS["regression"], sys.modules["my_heads"]
+    with pytest.raises(InputError, match="kind=regression"):
         Detector.load(run)
     assert "my_heads" not in sys.modules
