@@ -33,7 +33,7 @@ class Head(nn.Module, ABC):
     structure: ClassVar[Sequence[str]] = ()
     """The settings that give its weights their meaning, and so may not change when training starts from an export."""
     inherited: ClassVar[Sequence[str]] = ()
-    """The settings that it then takes from the export, unless the command line gives them."""
+    """The settings that it then takes from the export, unless they are set."""
     needs_tokens: bool = True
     """False if `Features.pool` is all it reads, which lets the cache drop the token states."""
     first_token_only: bool = False
@@ -58,6 +58,11 @@ class Head(nn.Module, ABC):
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("detectors.")
+
+    @classmethod
+    def build(cls, name: str, config: Any, width: int) -> "Head":
+        """The head that a config of this kind describes."""
+        return cls(name, config, width)
 
     @classmethod
     def check_config(cls, name: str, config: Any) -> None:

@@ -58,9 +58,9 @@ class SpanHead(Head):
 
 
 @contextmanager
-def multiplying(features: Features) -> Iterator[Tensor]:
+def head_autocast(features: Features) -> Iterator[Tensor]:
     """The token states, with products in bf16 where the features allow it. Scores and coordinates must stay fp32."""
-    if features.rough and features.tokens is not None:
+    if features.allow_bf16 and features.tokens is not None:
         with torch.autocast("cpu", torch.bfloat16):
             yield features.tokens.bfloat16()
     else:
@@ -84,19 +84,15 @@ def tags_of(ranges: Sequence[np.ndarray], mask: Tensor) -> Tensor:
     return torch.from_numpy(tags).to(mask.device)
 
 
-def reading_at(
-    window: Window, ranges: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray | None = None
-) -> Reading:
+def reading_at(window: Window, ranges: np.ndarray, scores: np.ndarray, evidence: float, machine: np.ndarray) -> Reading:
     """From the queries' token ranges (Q, 2) and scores, and each token's chance (T) of being machine-written."""
-    if machine is None:
-        return Reading(float(evidence), candidates=candidates_at(window, ranges, scores))
     runs = np.flatnonzero(np.diff(machine > 0.5, prepend=False, append=False)).reshape(-1, 2)
     # With so many runs the queries may have had no room for some, as rival guesses at one run take several.
     if len(runs) > len(ranges) // 2:
         overlap = np.minimum(runs[:, None, 1], ranges[:, 1]) - np.maximum(runs[:, None, 0], ranges[:, 0])
         hull = np.maximum(runs[:, None, 1], ranges[:, 1]) - np.minimum(runs[:, None, 0], ranges[:, 0])
         missed = runs[~((2 * overlap >= hull) & (scores > 0)).any(1)]
-        # A run is as sure as its two seams are sharp.
+        # A run is as sure as its two boundaries are sharp.
         rise, fall = np.abs(np.diff(machine, prepend=0, append=0))[missed.T]
         ranges, scores = np.concatenate([ranges, missed]), np.concatenate([scores, (rise * fall).clip(max=1)])
     likely = [(start, end) for start, end in window.to_characters(runs).tolist() if start < end]

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from detectors.detr.geometry import fit_quality, overlap_share
-from detectors.tagging.crf import IMPOSSIBLE, Posterior
+from detectors.crf.model import IMPOSSIBLE, Posterior
+from detectors.detr.geometry import fit_quality, giou_of_ends
 
-_SEAMS = 32
+_BOUNDARIES = 32
 _RUNS = 128
 _NEGLIGIBLE = 1e-5
 
@@ -21,7 +21,7 @@ def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
     """
     runs, mass = _likely_runs(posterior)
     starts, ends = (part.contiguous() for part in runs.float().unbind(-1))
-    quality = fit_quality(overlap_share(starts[:, :, None], ends[:, :, None], starts[:, None], ends[:, None]))
+    quality = fit_quality(giou_of_ends(starts[:, :, None], ends[:, :, None], starts[:, None], ends[:, None]))
     # Of runs that fit the rest equally well, the likelier one wins.
     quality = quality.lerp(torch.eye(_RUNS, device=runs.device), 0.01)
     mass = mass[:, None]
@@ -39,24 +39,25 @@ def propose(posterior: Posterior, count: int) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def point_at_seams(positions: Tensor, posterior: Posterior) -> Tensor:
+def snap_to_boundaries(positions: Tensor, posterior: Posterior) -> Tensor:
     """Move fractional token ranges (B, Q, 2) to the likeliest start and end nearby."""
-    seams = torch.stack([posterior.starts, posterior.ends], dim=1)[:, None]
-    distance = (positions[..., None] - torch.arange(seams.shape[-1], device=seams.device)).abs()
-    return (seams - distance).argmax(-1)
+    boundaries = torch.stack([posterior.starts, posterior.ends], dim=1)[:, None]
+    distance = (positions[..., None] - torch.arange(boundaries.shape[-1], device=boundaries.device)).abs()
+    return (boundaries - distance).argmax(-1)
 
 
 def _likely_runs(posterior: Posterior) -> tuple[Tensor, Tensor]:
-    """The likeliest runs between the likeliest seams, (B, runs, 2), and their exact probabilities."""
+    """The likeliest runs between the likeliest boundaries, (B, runs, 2), and their exact probabilities."""
 
-    def likeliest(seams: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
-        positions = functional.pad(seams, (0, _SEAMS), value=IMPOSSIBLE).topk(_SEAMS).indices
-        return positions, functional.pad(parts, (0, _SEAMS), value=IMPOSSIBLE).gather(1, positions)
+    def likeliest(boundaries: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
+        positions = functional.pad(boundaries, (0, _BOUNDARIES), value=IMPOSSIBLE).topk(_BOUNDARIES).indices
+        return positions, functional.pad(parts, (0, _BOUNDARIES), value=IMPOSSIBLE).gather(1, positions)
 
     starts, opening = likeliest(posterior.starts, posterior.opening)
     ends, closing = likeliest(posterior.ends, posterior.closing)
     table = torch.where(starts[:, :, None] < ends[:, None], opening[:, :, None] + closing[:, None], IMPOSSIBLE)
     whole = (starts == 1)[:, :, None] & (ends == posterior.last[:, None])[:, None]
     table = torch.stack([table, torch.where(whole, posterior.whole[:, None, None], IMPOSSIBLE)]).logsumexp(0)
-    odds, cells = table.flatten(1).topk(_RUNS)
-    return torch.stack([starts.gather(1, cells // _SEAMS), ends.gather(1, cells % _SEAMS)], dim=-1), odds.exp()
+    log_mass, cells = table.flatten(1).topk(_RUNS)
+    runs = torch.stack([starts.gather(1, cells // _BOUNDARIES), ends.gather(1, cells % _BOUNDARIES)], dim=-1)
+    return runs, log_mass.exp()
