@@ -1,5 +1,5 @@
 # accelerate launch --config_file launch/fsdp.yaml train.py phases=full ...
-# Phases with `train: all` are sharded block by block, and the others use DDP. No other fsdp_ option is read.
+# Phases with `train: all` are sharded block by block, and the others use DDP. Offloading and the like are refused.
 compute_environment: LOCAL_MACHINE
 distributed_type: FSDP
 num_machines: 1

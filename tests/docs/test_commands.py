@@ -21,7 +21,7 @@ STOPPED_AT = {
     "import": "detectors.exports.gigacheck.import_checkpoint",
     "train experiment=demo": "detectors.cli.demo.build_corpus",
 }
-LENGTHY = re.compile(r"onnx|width=64,128")
+LENGTHY = re.compile("onnx")
 LINES = {shlex.join(command): page for page in manual.PAGES for command in manual.commands(page.read_text())}
 CASES = [
     pytest.param(line, page, id=line, marks=[pytest.mark.slow] * bool(LENGTHY.search(line)))
@@ -94,7 +94,8 @@ def test_command(line, page, typed, files, datasets, classify_run, corpus, monke
     arguments = shlex.split(line)
     if arguments[0] == "train":
         config = typed.config_of(arguments)
-        if not (config.demo or Path(config.data.path or "").is_file()):
+        # The layouts have too few human texts to follow an export, whose bound may not be weakened.
+        if not (config.demo or config.init_from or Path(config.data.path or "").is_file()):
             arguments = [word for word in arguments if not word.startswith("data.path=")]
             arguments.append(f"data.path={datasets / layout(arguments, config)}")
 
