@@ -126,7 +126,8 @@ def head_class(name: str, values: Mapping[str, Any]) -> type[Head]:
     if kind not in _KINDS:
         raise InputError(
             f"heads.{name}.kind={values.get('kind')} is not one of: {', '.join(_KINDS)}. "
-            "Check the head's name, or import the module that registers this kind (plugins=[module] in training)."
+            "Check the head's name, or import the module that registers this kind: with plugins=[module] in training, "
+            "and for other commands by installing it with an entry point in the group detectors.heads."
         )
     return _KINDS[kind]
 

@@ -24,7 +24,7 @@ from detectors.training.features.cache import FeatureCache
 from detectors.training.loader import BatchLoader, Step
 from detectors.training.optim import Optimizer
 from detectors.training.parallel import Replicated, Sharded, Unwrapped
-from detectors.training.tracking import Meter, Tracker
+from detectors.training.tracking import Meter, Tracker, flat_numbers
 from detectors.training.validation import calibrate_and_measure, monitored, score_together
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class PhaseLoop:
         self.first_epoch = self.loader.batch_indices(0)
         needed = self.phase.epochs_for(len(self.first_epoch), self.config.epochs)
         if needed > self.phase.epochs:
-            log.info("There is little data, so the phase takes %d epochs; epochs= caps that.", needed)
+            log.info("There is little data, so the phase takes up to %d epochs; epochs= caps that.", needed)
             self.phase = replace(self.phase, epochs=needed)
         self.meter = Meter(list(self.model.heads), self.context.device)
 
@@ -188,8 +188,8 @@ class PhaseLoop:
             or progress.stale_epochs == phase.patience
         )
         best = "" if progress.stale_epochs else " (best)"
-        names = " and ".join(self.config.monitor)
-        log.info("Phase %d, epoch %d: valid %s %.4f%s", progress.phase + 1, progress.epoch, names, score, best)
+        shown = (f"{name} {flat_numbers(metrics)[name.replace('.', '/', 1)]:.4f}" for name in self.config.monitor)
+        log.info("Phase %d, epoch %d: valid %s%s", progress.phase + 1, progress.epoch, " and ".join(shown), best)
         self._track({"epoch": progress.epoch, "valid": {"score": score, **metrics}})
         return score
 

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -206,8 +207,11 @@ def encoding_batches(windows: Windows, indices: np.ndarray, budget: int) -> list
     Windows of like length make up a step. Dealing them over neighbouring batches spreads each step over the ranks.
     """
     distinct = indices[np.unique(windows.keys[indices], return_index=True)[1]]
-    groups = scoring_batches(windows.lengths[distinct].tolist(), _LANES * budget)
-    return [distinct[group[lane::_LANES]] for group in groups for lane in range(_LANES)]
+    lengths, batches = windows.lengths[distinct], []
+    for group in scoring_batches(lengths.tolist(), _LANES * budget):
+        lanes = min(math.ceil(len(group) * lengths[group[0]] / budget), _LANES)  # the last group may be small
+        batches += [distinct[group[lane::lanes]] for lane in range(lanes)]
+    return batches
 
 
 def _held(store: FeatureStore, windows: Windows) -> np.ndarray:
