@@ -127,7 +127,7 @@ def test_a_sweep_in_one_launch_encodes_once(settings, tmp_path, read_json):
 
 def test_a_write_that_fails_on_one_process_sends_all_to_the_next_place(settings, assert_same, tmp_path):
     full = OSError(errno.EDQUOT, "Disk quota exceeded")
-    fails = partial(faults.raise_at, "detectors.training.features.store:DiskStore.write", 2, full, 1)
+    fails = partial(faults.raise_at, "detectors.training.features.store:DiskStore.write", 1, full, 1)
     outcome = fork(2, settings(*RUN, f"output={tmp_path}/run", f"cache.dir={tmp_path}/cache"), fails).succeeded()
     assert "warning: The features could not be kept on disk: [Errno 122] Disk quota exceeded" in outcome.text
     assert facts(tmp_path / "run")["features"] == "host"
