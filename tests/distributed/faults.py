@@ -37,7 +37,7 @@ def raise_at(target, number, error, victim, rank):
 
 
 def raise_in_backward(error, victim, rank):
-    """Halfway through the second backward pass, when some of the gradients are in."""
+    """Halfway through the first step's backward pass, after the two that set up DDP, with some gradients in."""
     from detectors.model import Model
 
     original, calls, hooks = Model.forward, itertools.count(1), []
@@ -47,7 +47,7 @@ def raise_in_backward(error, victim, rank):
         raise error
 
     def forward(model, batch, counts):
-        if next(calls) == 2:
+        if next(calls) == 3:
             trainable = [weight for weight in model.parameters() if weight.requires_grad]
             hooks.append(trainable[len(trainable) // 2].register_hook(fail))
         return original(model, batch, counts)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
+from scipy.special import logit
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 900
@@ -147,7 +148,9 @@ def distance(run, other):
 def scores(run):
     """What the run said of each test text. Rank metrics would not do, as rounding can reorder a tie."""
     rows = [json.loads(line) for line in (run / "predictions.jsonl").read_text().splitlines()]
-    numbers = {row["id"]: row["score"] for row in rows}
+    # Platt scaling is undone, as its slope magnifies the rounding of a barely trained model.
+    scaling = json.loads((run / "export" / "detector.json").read_text())["calibration"]
+    numbers = {row["id"]: (logit(row["score"]) - scaling["intercept"]) / scaling["slope"] for row in rows}
     for row in rows:
         for head, classes in row["heads"].items():
             numbers |= {(row["id"], head, name): probability for name, probability in classes.items()}

@@ -143,7 +143,7 @@ def test_under_the_launcher_each_process_takes_its_own_trials_from_one_cache(swe
         assert (facts(run)["world_size"], facts(run)["encoded_tokens"]) == (1, 0)
         assert "epoch 1" in (run / "train.log").read_text()
         assert Detector.load(run / "export").predict(["the river"])
-    single = train(*FEW, f"{QUERIES}=6", f"cache.dir={tmp_path}/other")
+    single = train(*FEW, f"{QUERIES}=6", "export.bundle=false", f"cache.dir={tmp_path}/other")
     assert results()["encoded_tokens"] == facts(single)["encoded_tokens"]
     assert distance(single, tmp_path / "sweep" / "3") < 1e-5
 
@@ -166,8 +166,9 @@ def test_on_two_processes_a_sweep_outlives_a_failure_on_one_and_a_kill(sweep, re
 
 
 @pytest.mark.slow
-def test_a_shared_sweep_outlives_a_failure_in_one_backward_pass(sweep, results, tmp_path):
-    fork(2, sweep("seed=1,2"), partial(faults.raise_in_backward, RuntimeError("out of memory"), 1)).succeeded()
-    assert [trial["state"] for trial in results()["trials"]] == ["failed", "finished"]
-    assert results()["trials"][0]["error"] == "process 1: RuntimeError: out of memory"
+def test_a_failure_in_a_last_backward_pass_ends_a_shared_sweep_which_resumes(sweep, results, tmp_path):
+    given = sweep("seed=1,2", "resume=true")
+    assert all(fork(2, given, partial(faults.raise_in_backward, RuntimeError("out of memory"), 1)).codes)
+    fork(2, given).succeeded()
+    assert [trial["state"] for trial in results()["trials"]] == ["finished"] * 2
     assert facts(tmp_path / "sweep" / "1")["world_size"] == 2

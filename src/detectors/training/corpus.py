@@ -128,7 +128,7 @@ class Windows(Sequence[Window]):
 
 def _tokenize(name: str, records: Records, windower: Windower, encode: Encode | None) -> pa.Table:
     batches = []
-    with progress_bar(f"tokenising {name}", len(records), "row", True) as bar:
+    with progress_bar(f"tokenising {name}", len(records), "row", bool(records)) as bar:
         for chunk in in_chunks(records, lambda record: len(record.text), _CHUNK_CHARACTERS):
             texts = windower.tokenize(chunk, encode)
             columns = [[getattr(text, column) for text in texts] for column in _TOKENS.names[:4]]
