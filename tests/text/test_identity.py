@@ -6,6 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 import xxhash
+from tokenizers.normalizers import BertNormalizer
 
 from detectors.data.clusters import clusters_of
 from detectors.data.leaks import find_conflicts, find_leaks
@@ -73,6 +74,27 @@ def test_what_tokenizers_fold_is_one_text(plain, variant):
         1,
         0,
     ]
+
+
+@pytest.mark.parametrize("mark", ["\ufffd", "\x9d", "\uf0b7"], ids=ascii)
+def test_what_a_tokenizer_drops_makes_no_new_text(mark):
+    plain, marked = prose(0), prose(0).replace("e", f"e{mark}")
+    assert BertNormalizer().normalize_str(marked) == BertNormalizer().normalize_str(plain)
+    assert is_among(rows(marked, prose(1)), digests_of(rows(plain))).tolist() == [True, False]
+
+
+def test_edited_copies_in_a_script_without_spaces_are_one_cluster():
+    rng, characters = random.Random(0), [chr(0x4E00 + rank) for rank in range(3000)]
+    weights = [1 / rank for rank in range(1, 3001)]
+    texts = ["，".join("".join(rng.choices(characters, weights, k=14)) for _ in range(12)) for _ in range(30)]
+    edited = ["".join("的" if rng.random() < 0.05 else character for character in text) for text in texts]
+    unpunctuated = [text.replace("，", "") for text in texts]
+    assert clusters_of(rows(*texts, *edited, *unpunctuated)).tolist() == [*range(30)] * 3
+
+
+def test_paraphrases_in_raids_layout_are_one_cluster_without_its_preset():
+    records = [Record("", prose(seed), fields={"adv_source_id": source}) for seed, source in enumerate("aba")]
+    assert clusters_of(records).tolist() == [0, 1, 0]
 
 
 def test_topics_and_near_duplicates_link_rows_in_a_chain():

@@ -9,7 +9,8 @@ import numpy as np
 from detectors.records import Record, text_digest
 from detectors.text.cleaning import undisguised
 
-_ACCENTS = re.compile("[\u0300-\u036f]+")
+# Accents, and what BERT's tokenizer drops: control characters, those for private use, and the mark of a lost one.
+_UNREAD = re.compile("[\u0300-\u036f\x80-\x84\x86-\x9f\ue000-\uf8ff\ufffd\U000f0000-\U0010ffff]+")
 _PIECE = 256
 
 
@@ -36,4 +37,4 @@ def _folded_digest(text: str) -> int:
         return text_digest(text)
     # In pieces, as sorting a stack of marks takes quadratic time.
     pieces = (unicodedata.normalize("NFKD", text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
-    return text_digest(_ACCENTS.sub("", "".join(pieces)))
+    return text_digest(_UNREAD.sub("", "".join(pieces)))
