@@ -18,6 +18,8 @@ TEN = "I went to the shop and it was already shut."
         ("See https://example.org/a/b/c or write to a.b.c@example.org", 6),
         ("https://example.org/a/b/c/d/e/f/g/h/i/j/k.html", 0),
         ("https://example.org/wiki/日本語の表記体系と歴史の一覧", 0),
+        ("www.example.org/wiki/日本語の表記体系と歴史の一覧", 0),
+        ("请看https://example.org！今天天气很好", 9),
         ("www.example.org/a http://example.org a@example.org " * 9, 0),
         ("example.org/a/b/c/d/e/f/g/h/i/j?k=l&m=n", 1),
         ("1.2.3.4 5.6.7.8 9.10.11.12 " * 9, 0),

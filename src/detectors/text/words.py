@@ -9,7 +9,7 @@ _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _BREAKS = r"\s—…，、。；\u0f0b\u1361"  # the last two part words in Tibetan and Ethiopic
 _TOKEN = regex.compile(rf"[{_CJK}]|[{_UNSPACED}]{{1,4}}|[^{_BREAKS}{_CJK}{_UNSPACED}]+")
 _PLAIN_WORD = re.compile(r" [A-Za-zЀ-џ]++[,.]?(?= )")
-_URL_TAIL = re.compile(r"://[^\s，、。；]*")  # it may hold any script
+_URL_TAIL = re.compile(r"(?:://|(?<![A-Za-z])www\.)[^\s，、。；！？）」]*")  # it may hold any script
 _ADDRESS = re.compile(r"://|\bwww\.|\w@\w", re.IGNORECASE)
 _LETTER, _DIGIT = regex.compile(r"\p{L}"), regex.compile(r"\p{N}")
 
