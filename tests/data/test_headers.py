@@ -97,6 +97,19 @@ def test_a_row_of_data_is_not_the_header(tmp_path, kind, delimiter, header):
         read(save(path, rows[1:], delimiter))
 
 
+@pytest.mark.parametrize(("kind", "delimiter"), KINDS)
+@pytest.mark.parametrize("above", [[], [["Essays", "", ""]], [["Student", "Submission", ""], []]], ids=str)
+@pytest.mark.parametrize("answer", ["absent", "Why should I write about my summer yet again?"])
+def test_a_row_with_a_short_answer_is_not_the_header(tmp_path, kind, delimiter, above, answer):
+    rows = [["ann", answer, "essay"], ["bob", prose(1), "story"], ["cid", prose(2), "poem"]]
+    assert outcome(save(tmp_path / f"a.{kind}", [*above, *rows], delimiter)) is None
+
+
+@pytest.mark.parametrize("header", [["prompt", "text", "note"], ["prompt", "generation", "id"]], ids=str)
+def test_short_texts_may_stand_beside_long_prompts(tmp_path, header):
+    assert outcome(save(tmp_path / "a.csv", [header, *([prose(row), "Yes.", row] for row in "ab")])) == ["Yes."] * 2
+
+
 @pytest.mark.parametrize(
     "above",
     [
@@ -140,6 +153,23 @@ def test_stray_quotes_are_named(tmp_path, delimiter):
     with pytest.raises(InputError, match=r"row 2: the quotation mark in .*Hello.* joins 3 lines"):
         read(path)
     assert outcome(path, quoted=False) == ['"Hello', "plain", 'bye"', "last"]
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,text\ns9,"Hello\ns10,plain\ns11,bye"\n',
+        'id,text\n307,"Hello\n12,plain\n205,bye"\n',
+        'text,label\n"Hello,human\nplain,ai\nbye",human\n',
+        'name,text,label\nann,"Hello,0\nbob,plain,1\ncid,bye",0\n',
+    ],
+)
+def test_ids_and_labels_give_joined_rows_away(tmp_path, content, delimiter):
+    path = tmp_path / "a.csv"
+    path.write_text(content.replace(",", delimiter))
+    assert outcome(path) is None
+    assert outcome(path, quoted=False) == ['"Hello', "plain", 'bye"']
 
 
 @pytest.mark.parametrize(("kind", "text"), [("tsv", "One.\n\tTwo.\n\tThree."), ("csv", "Roses\nare red, they say")])

@@ -1,6 +1,7 @@
 """CSV and TSV: cells as strings."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ from typing import Any
 from detectors.data.columns import Columns
 from detectors.data.config import MAX_ROW_CHARACTERS, SourceConfig
 from detectors.data.header import HEADER_WITHIN, Header, Row, extent, find_header, no_header, recognised
+from detectors.data.names import LABELS
 from detectors.data.problems import Mention, brief
 from detectors.errors import InputError
 
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 100_000
+_DIGITS, _ID = re.compile(r"\d+"), re.compile(r" ?[\w./-]{1,40}")
 _UNQUOTED = "set data.quoted=false if the file does not quote its cells"
 
 
@@ -136,9 +139,15 @@ def _are_rows(lines: Sequence[str], delimiter: str, width: int) -> bool:
     if delimiter in "\t|":
         # Texts seldom hold these, except for a tab that indents a paragraph.
         return width > 2 or any(len(row) == width and row[0].strip() for row in rows[1:])
-    # Any text may have a comma on each line, so only a running number gives the rows away.
-    numbers = [row[0].strip() for row in rows]
-    return numbers[0].isdecimal() and numbers == [str(int(numbers[0][:18]) + step) for step in range(len(rows))]
+    # Any text may have a comma on each line, so only a column of labels or of ids gives the rows away.
+    for edge in (0, -1):
+        cells = [row[edge].rstrip("\r\n") for row in rows]
+        shapes = {_DIGITS.sub("0", cell) for cell in cells}
+        if all(cell.casefold() in LABELS or cell in ("0", "1") for cell in cells):
+            return True
+        if len(shapes) == 1 and _ID.fullmatch(shapes.pop()) and len(set(cells)) == len(cells):
+            return True
+    return False
 
 
 def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:

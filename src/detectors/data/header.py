@@ -65,7 +65,7 @@ def find_header(top: Sequence[Cells], columns: Columns) -> int | None:
         if index >= HEADER_WITHIN or (known := recognised(row, columns)) <= most:
             continue
         below, width = [cells for _, cells in filled[place + 1 :]], extent(row)
-        if _is_data(row, below, columns):
+        if _is_data(row, below, columns, first=not place):
             continue
         # Below a header, rows have its width. Below a text that its commas have cut up, they do not.
         fitting = sum(extent(cells) <= len(row) and len(cells) >= width for cells in below)
@@ -126,13 +126,16 @@ def _is_title(above: Sequence[Cells], header: Cells, known: int, columns: Column
     return True
 
 
-def _is_data(row: Cells, below: Sequence[Cells], columns: Columns) -> bool:
-    """Whether the row holds a text of its own, while what it would name as the texts are single words."""
+def _is_data(row: Cells, below: Sequence[Cells], columns: Columns, first: bool) -> bool:
+    """Whether what the row would name as the texts are single words, while it or the rows below hold other texts."""
     if columns.key != "text" or columns.key_is_named:
         return False
-    if not any(_words(cell) >= _WORDS_IN_PROSE and not cell.rstrip().endswith("?") for cell in row):
-        return False
     keys = [index for index, cell in enumerate(row) if recognised([cell], columns)]
+    if not any(_words(cell) >= _WORDS_IN_PROSE and not cell.rstrip().endswith("?") for cell in row):
+        plain = first and (recognised(row, columns) > 1 or any(row[key].strip().casefold() == "text" for key in keys))
+        prose = Counter(index for cells in below for index, cell in enumerate(cells) if _words(cell) >= _WORDS_IN_PROSE)
+        if plain or max(prose.values(), default=0) <= max(_MOST_ROWS * len(below), 1):
+            return False
     return all(_words(cells[key]) <= _WORDS_IN_A_CATEGORY for cells in below for key in keys if key < len(cells))
 
 
