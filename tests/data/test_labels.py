@@ -117,7 +117,32 @@ def test_labels_that_another_column_contradicts(tmp_path, column, person, machin
     assert labels(read(saved(0, 1))) == ["human", "ai"] * 3
 
 
-@pytest.mark.parametrize("fields", [{"annotator": "human"}, {"model": "gpt-4"}, {"topic": "AI"}])
+@pytest.mark.parametrize(
+    ("person", "machine"),
+    [
+        ({"label_text": "real"}, {"label_text": "fake"}),
+        ({"source": "human_reddit"}, {"source": "reddit"}),
+        ({"source": "cmv"}, {"source": "cmv_machine_continuation"}),
+        ({"author": "Human (pupil)"}, {"author": "o3"}),
+        ({"model": "none"}, {"model": "falcon-7b"}),
+        ({"model": None}, {"model": "phi-3"}),
+        ({"meta": {"author": "human"}}, {"meta": {"author": "gpt-4"}}),
+    ],
+    ids=str,
+)
+def test_labels_that_a_whole_column_speaks_against(tmp_path, person, machine):
+    def saved(human, ai):
+        rows = [{"text": "a", "label": human, **person}, {"text": "b", "label": ai, **machine}]
+        return write(tmp_path / "a.jsonl", rows * 3)
+
+    with pytest.raises(InputError, match=r"row \d: label is .* but .*data\.labels="):
+        read(saved(1, 0))
+    assert labels(read(saved(0, 1))) == ["human", "ai"] * 3
+
+
+@pytest.mark.parametrize(
+    "fields", [{"generator": "wikipedia"}, {"annotator": "human"}, {"model": "gpt-4"}, {"topic": "AI"}]
+)
 def test_a_column_that_says_the_same_of_both_labels_contradicts_neither(tmp_path, fields):
     assert labels(read(file_of(tmp_path, [0, 1] * 3, **fields))) == ["human", "ai"] * 3
     assert labels(read(file_of(tmp_path, [0] * 3, **fields))) == ["human"] * 3

@@ -95,3 +95,22 @@ def test_authors_can_be_mapped(tmp_path):
     labels = {"ann": "human", "helper": "ai"}
     assert spans_with(tmp_path, {"author": "ann"}, {"author": "helper"}, labels=labels) == ((5, 8),)
     assert spans_with(tmp_path, {"prompt": "Go on"}, {}, "ai_spans") == ((0, 4), (5, 8))
+
+
+def test_an_author_may_be_nested(tmp_path):
+    assert spans_with(tmp_path, {"meta": {"author": "human"}}, {"meta": {"author": "ai"}}) == ((5, 8),)
+
+
+@pytest.mark.parametrize(
+    ("person", "machine"),
+    [
+        ({"model": None}, {"model": "gpt-4"}),
+        ({"model": "none"}, {"model": "phi-3"}),
+        ({"author": ""}, {"author": "ai"}),
+        ({"label": 1, "author": "human"}, {"label": 0, "author": "gpt-4"}),
+    ],
+    ids=str,
+)
+def test_a_span_that_may_be_a_persons_is_refused(tmp_path, person, machine):
+    with pytest.raises(InputError, match=r"row 1: .*data\.labels"):
+        spans_with(tmp_path, person, machine)

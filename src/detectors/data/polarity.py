@@ -19,6 +19,9 @@ _GENERATORS = re.compile(
     r"(?<![a-z])((chat|giga)?gpt|llama|claude|gemini|gemma|mi[sx]tral|qwen|deepseek|davinci|cohere|bloomz?|gigachat"
     r"|yandexgpt|dolly|flan|(chat)?bot)(?![a-z])"
 )
+_PEOPLE_HINTS = re.compile(r"humans?(?![a-z])(?!_?(like|eval)).*|real|authentic")
+_MACHINE_HINTS = re.compile(r"(.*_)?(ai|machine|llm)(_(?!learning).*)?|fake|synthetic")
+NO_MODEL = ("none", "null", "nan", "na", "n/a", "unknown", "_")
 _LONGEST_NAME = 80
 _MOST = 0.8
 _ROWS_SAMPLED = 1000  # of each label
@@ -45,6 +48,20 @@ def _author_named(column: str, name: str) -> str | None:
     return None if person == machine else "human" if person else "ai"
 
 
+@lru_cache(maxsize=4096)
+def _author_hinted(name: str, is_model: bool) -> str | None:
+    """What a cell suggests, such as `human_reddit`, `fake` or any model's name. It counts only over a whole file."""
+    if _PEOPLE_HINTS.fullmatch(name := fold(name)):
+        return "human"
+    return "ai" if _MACHINE_HINTS.fullmatch(name) or (is_model and name not in NO_MODEL) else None
+
+
+def with_nested(row: dict[str, Any]) -> dict[str, Any]:
+    """Its cells, and those of an object such as `meta`."""
+    nested = (value for value in row.values() if isinstance(value, dict))
+    return {str(key): cell for value in nested for key, cell in value.items()} | row
+
+
 @lru_cache(maxsize=256)
 def _author_columns(header: tuple[str, ...], model: str | None) -> list[str]:
     return [column for column in header if column == model or _AUTHOR_COLUMNS.fullmatch(fold(column))]
@@ -57,20 +74,29 @@ class Polarity:
         self._rows: Counter[str] = Counter()
         self._said: Counter[tuple[str, str, str]] = Counter()
         self._examples: dict[tuple[str, str], str] = {}
+        self._named: set[tuple[str, str]] = set()
+        """The columns and labels where a contradiction is more than a hint."""
 
     def add(self, row: dict[str, Any], roles: dict[str, str], label: str, origin: str) -> None:
         """Refuses at once a machine's text whose author is a person. A person's text may name its pair's model."""
         sampled = self._rows[label] < _ROWS_SAMPLED
         self._rows[label] += sampled
         authors = _author_columns(tuple(row), roles.get("model"))
-        for column in row if sampled else authors:
-            value = row[column]
-            if column in (roles["label"], roles.get("text")) or not (author := author_named(column, value)):
+        cells = with_nested(row) if sampled else {column: row[column] for column in authors}
+        for column, value in cells.items():
+            if column in (roles["label"], roles.get("text")):
+                continue
+            author = named = author_named(column, value)
+            if not named and sampled and isinstance(value, str) and 0 < len(value.strip()) <= _LONGEST_NAME:
+                author = _author_hinted(value, column == roles.get("model"))
+            if not author:
                 continue
             self._said[column, label, author] += sampled
             if author == label:
                 continue
-            certain = column in authors and author == "human" and "student" not in fold(str(value))
+            if named:
+                self._named.add((column, label))
+            certain = column in authors and named == "human" and "student" not in fold(str(value))
             if certain or (column, label) not in self._examples:
                 self._examples[column, label] = (
                     f"{origin}: {roles['label']} is {brief(row[roles['label']])}, which usually means {label}, "
@@ -81,12 +107,13 @@ class Polarity:
 
     def finish(self) -> None:
         """Refuse if a column contradicts most rows of one label, and says otherwise of the rows of the other."""
-        rows, said, examples = self._rows, self._said, self._examples
-        self._rows, self._said, self._examples = Counter(), Counter(), {}
+        rows, said, examples, named = self._rows, self._said, self._examples, self._named
+        self._rows, self._said, self._examples, self._named = Counter(), Counter(), {}, set()
         for (column, label), example in examples.items():
             other = "human" if label == "ai" else "ai"
             # A column that says the same of every row, such as `annotator: human`, may be about something else.
             differs = said[column, other, other] < rows[other] / 2
-            names_author = not rows[other] and "model" not in fold(column) and _AUTHOR_COLUMNS.fullmatch(fold(column))
+            alone = not rows[other] and (column, label) in named
+            names_author = alone and "model" not in fold(column) and _AUTHOR_COLUMNS.fullmatch(fold(column))
             if said[column, label, other] >= _MOST * rows[label] and (differs or names_author):
                 raise InputError(f"{example} {REMEDY}")
