@@ -173,3 +173,13 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, capsys, edit, setti
     assert Checkpoint(tmp_path / "in", heads, edit, with_detr=True, detr_config=SMALL | settings).run_import() == 2
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_shard_whose_download_broke_off_is_refused(tmp_path, capsys):
+    checkpoint = Checkpoint(tmp_path / "in", random_weights(head_shapes(3)))
+    shard = min(checkpoint.folder.glob("*.safetensors"))
+    content = shard.read_bytes()
+    shard.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    assert checkpoint.run_import() == 2
+    assert f"{shard.name} is damaged" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]

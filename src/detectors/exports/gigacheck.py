@@ -25,6 +25,8 @@ from detectors.files import require_unused, write_json
 from detectors.inference.calibration import Calibration, Threshold
 from detectors.inference.detector import Detector
 from detectors.inference.export import ENCODER, locate
+from detectors.inference.manifest import damaged
+from detectors.inference.sanity import pretrained_faults
 from detectors.model import Model, build_heads, under
 from detectors.precision import Precision
 
@@ -87,6 +89,9 @@ def _copy_encoder(shards: list[Path], source: Source, folder: Path) -> tuple[int
         tensors, name = _read(shard), f"model-{number:05d}-of-{len(shards):05d}.safetensors"
         rest |= {key: value.float().clone() for key, value in tensors.items() if not key.startswith("model.")}
         if own := under("model.", tensors):
+            # The export's checksums would vouch for whatever is copied.
+            if fault := next((fault for key, value in own.items() for fault in pretrained_faults(key, value)), None):
+                raise damaged(shard, fault)
             safetensors.torch.save_file(own, folder / name, metadata={"format": "pt"})
             index |= dict.fromkeys(own, name)
             shapes |= {key: value.shape for key, value in own.items()}

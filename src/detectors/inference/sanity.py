@@ -68,7 +68,7 @@ def zeroed(weights: Mapping[str, Tensor], heads: Mapping[str, Any]) -> Iterator[
             if _longest_run((weight == 0).flatten()) >= _ZERO_RUN:
                 yield f"'{name}' is partly zeros"
         elif name.startswith("encoder."):
-            yield from _pretrained_faults(name, weight)
+            yield from pretrained_faults(name, weight)
 
 
 def file_faults(path: Path) -> Iterator[str]:
@@ -79,12 +79,12 @@ def file_faults(path: Path) -> Iterator[str]:
         elif path.suffix == ".safetensors":
             with safe_open(path, "pt") as file:
                 for name in file.offset_keys():
-                    yield from _pretrained_faults(name, file.get_tensor(name))
+                    yield from pretrained_faults(name, file.get_tensor(name))
     except (ValueError, SafetensorError) as error:
         yield str(error)
 
 
-def _pretrained_faults(name: str, weight: Tensor) -> Iterator[str]:
+def pretrained_faults(name: str, weight: Tensor) -> Iterator[str]:
     """Published models do hold some rows of zeros, as for padding and spare tokens."""
     if not weight.is_floating_point() or not weight.numel():
         return
