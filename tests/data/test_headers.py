@@ -217,3 +217,11 @@ def test_the_csv_limit_of_the_host_program_stays(tmp_path):
     before = csv.field_size_limit()
     for _ in stream_texts(write(tmp_path / "a.csv", labelled("a", 2)), DataConfig()):
         assert csv.field_size_limit() == before
+
+
+def test_a_header_that_may_be_data_is_taken_once_its_text_column_is_named(tmp_path):
+    rows = [["name", "document", "answer"], ["ann", "a.docx", prose(1)], ["bob", "b.docx", prose(2)]]
+    path = save(tmp_path / "a.csv", rows)
+    with pytest.raises(InputError, match=r"may be data.*data\.columns\.text=NAME"):
+        read(path)
+    assert outcome(path, columns={"text": "answer"}) == [prose(1), prose(2)]

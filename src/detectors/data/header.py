@@ -86,7 +86,8 @@ def no_header(top: Sequence[Cells], path: Path, columns: Columns) -> InputError:
     first, names = next((number, row) for number, row in rows if 2 * extent(row) > usual)
     if recognised(names, columns):
         problem = f"no row is clearly the header. Row {first}, {brief(_filled(names))}, may be data."
-        return InputError(f"{path}: {problem} Start the file with a row that names its columns.")
+        remedy = f"Start the file with a row that names its columns, or set data.columns.{columns.key}=NAME."
+        return InputError(f"{path}: {problem} {remedy}")
     hint = " If the header is further down, delete the rows above it."
     return InputError(f"{path}: {columns.no_key(_filled(names))}{hint * any(recognised(row, columns) for row in top)}")
 
