@@ -98,7 +98,7 @@ def _wrap_as_on_gpus():
 
     def init(wrapper, *arguments, **options):
         original(wrapper, *arguments, **options)
-        wrapper.device_ids = [0]
+        wrapper.device_ids = wrapper.device_ids or [0]
 
     DistributedDataParallel.__init__ = init
 

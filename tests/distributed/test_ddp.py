@@ -6,10 +6,11 @@ import pytest
 import tiny
 import torch
 from distributed import faults
-from distributed.processes import facts, fork
+from distributed.processes import distance, facts, fork
 
 from detectors import Detector, precision
 from detectors.cli.main import main
+from detectors.training.optim import Optimizer
 
 FEW = ["max_steps=3", "data.max_rows={train:40,valid:12,test:6}"]
 
@@ -77,6 +78,37 @@ def add_an_unused_weight(rank):
         return model
 
     Source.load = load
+
+
+def test_fsdp_trains_a_users_head_whose_weights_take_part_on_one_process_alone(settings, tmp_path):
+    given = settings(*FEW, "phases=full", "dropout=0", "precision=fp32", task="classify")
+    for name, fsdp in (("copies", False), ("pieces", True)):
+        fork(2, [*given, f"output={tmp_path / name}"], use_a_weight_on_the_first_process, fsdp).succeeded()
+    assert distance(tmp_path / "copies", tmp_path / "pieces") < 1e-5
+
+
+def use_a_weight_on_the_first_process(rank):
+    from detectors.heads.base import register
+    from detectors.heads.classifier import Classifier
+
+    @register("classifier")
+    class Shifted(Classifier):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.shift = torch.nn.Parameter(torch.zeros(2))
+
+        def forward(self, features):
+            return super().forward(features) + (0 if rank else self.shift)
+
+
+@pytest.mark.parametrize("setting", ["fp32", "bf16"])
+def test_a_run_in_fp32_multiplies_in_fp32_on_a_gpu_too(train, monkeypatch, setting):
+    original, rough = Optimizer.clip, []
+    monkeypatch.setattr(
+        Optimizer, "clip", lambda it: rough.append(torch.backends.cuda.matmul.allow_tf32) or original(it)
+    )
+    train(*FEW, f"precision={setting}")
+    assert set(rough) == {setting == "bf16"}
 
 
 @pytest.mark.parametrize(("drift", "noticed"), [(1, 1), (2, 3)])

@@ -17,6 +17,7 @@ from detectors.distributed import DistributedContext
 from detectors.errors import InputError, StoppedError
 from detectors.inference.detector import Detector
 from detectors.model import Batch
+from detectors.precision import Precision
 from detectors.progress import progress_bar
 from detectors.training.build import Setup
 from detectors.training.checkpoint import Checkpoints, TrainState
@@ -110,7 +111,7 @@ class PhaseLoop:
         steps = self.loader.steps(plan[progress.position : int(end)], progress.step)
         while step := self.context.run_synced(lambda: next(steps, None)):
             by_epochs = (progress.epoch + progress.position / len(plan)) / phase.epochs
-            with self.context.timeout(self.config.timeout), _quick_fp32():
+            with self.context.timeout(self.config.timeout), _quick_fp32(self.model.encoder.precision):
                 rates, due = self.train_step(step, max(by_epochs, progress.phase_step / (phase.max_steps or np.inf)))
             progress.step += 1
             progress.phase_step += 1
@@ -209,10 +210,10 @@ class PhaseLoop:
 
 
 @contextmanager
-def _quick_fp32() -> Iterator[None]:
-    """Let a GPU's tensor cores multiply the heads' fp32 matrices. Scoring keeps every bit."""
+def _quick_fp32(precision: Precision) -> Iterator[None]:
+    """Let a GPU's tensor cores multiply the heads' fp32 matrices. Scoring, and a run in fp32, keep every bit."""
     matmul = torch.backends.cuda.matmul
-    before, matmul.allow_tf32 = matmul.allow_tf32, True
+    before, matmul.allow_tf32 = matmul.allow_tf32, precision.train_dtype == torch.bfloat16
     try:
         yield
     finally:

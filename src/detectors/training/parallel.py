@@ -56,9 +56,9 @@ class Replicated(Unwrapped):
         device, counts = context.device, torch.ones(len(model.heads), device=context.device)
         with context.synced():
             model(batch, counts)[0].backward()
-        # Searching for unused parameters slows every step. What a user's head uses may depend on the batch.
-        foreign = any(not head.is_built_in() for head in model.heads.values())
-        unused = foreign or any(weight.grad is None for weight in model.parameters() if weight.requires_grad)
+        # Searching for unused parameters slows every step.
+        trainable = (weight for weight in model.parameters() if weight.requires_grad)
+        unused = _may_skip_weights(model) or any(weight.grad is None for weight in trainable)
         self.forward = self._ddp = DistributedDataParallel(
             model,
             device_ids=[device.index] if device.type == "cuda" else None,
@@ -97,8 +97,9 @@ class Sharded(Unwrapped):
         log.info("Sharding the model over %d processes.", context.world_size)
         self._plain = _with_weights(model, lambda name: torch.empty(0))
         mesh = init_device_mesh(context.device.type, (context.world_size,))
-        for module in (*blocks(model.encoder.backbone)[1], model):
-            fully_shard(module, mesh=mesh)
+        for block in blocks(model.encoder.backbone)[1]:
+            fully_shard(block, mesh=mesh)
+        fully_shard(model, mesh=mesh).set_reduce_scatter_unused_params(_may_skip_weights(model), recurse=False)
 
     def micro_batches(self, step: Step) -> list[Batch]:
         """As many on every process."""
@@ -118,6 +119,11 @@ class Sharded(Unwrapped):
             return piece.full_tensor()
 
         return _with_weights(self._plain, whole)
+
+
+def _may_skip_weights(model: Model) -> bool:
+    """What a user's head uses may depend on the batch, and all processes must exchange the same gradients."""
+    return any(not head.is_built_in() for head in model.heads.values())
 
 
 def _with_weights(model: Model, weight_of: Callable[[str], Tensor]) -> Model:
