@@ -1,5 +1,6 @@
 """What would fail after the long encoding pass fails before it, and trying it changes nothing."""
 
+import signal
 from functools import partial
 
 import pytest
@@ -44,6 +45,13 @@ def test_it_leaves_no_trace_in_the_result(train, tmp_path, read_json, task, phas
 def test_it_leaves_the_weights_of_init_from_as_they_were(train, classify_run):
     given = ["max_steps=2", f"init_from={classify_run}/export", "phases=lora"]
     assert distance(*(train(*given, f"sanity_check={on}", task="classify") for on in ("true", "false"))) == 0
+
+
+def test_a_request_to_stop_during_it_ends_a_parallel_sweep(settings, tmp_path):
+    given = settings(*FEW, "seed=1,2", "sweep.parallel=true", f"output={tmp_path}/run", f"cache.dir={tmp_path}/cache")
+    stop = partial(faults.signal_at, "detectors.training.optim:Optimizer.step", 1, signal.SIGTERM, 1)
+    assert fork(2, ["-m", *given], stop).codes == [143, 143]
+    assert not list(tmp_path.rglob("states.bin"))
 
 
 def test_a_warm_cache_still_needs_no_encoder(train, monkeypatch):

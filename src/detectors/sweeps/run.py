@@ -158,6 +158,6 @@ def _catching_shared(context: DistributedContext, errors: list[Exception]) -> It
     try:
         yield
     except Exception as error:
-        if not context.is_shared(error):
+        if isinstance(error, StoppedError) or not context.is_shared(error):
             raise
         errors.append(error)
