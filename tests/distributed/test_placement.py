@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import signal
 import stat
 from functools import partial
 
@@ -123,6 +124,59 @@ def test_a_sweep_in_one_launch_encodes_once(settings, tmp_path, read_json):
     assert fork(2, ["-m", *given]).succeeded().text.count("on a few rows") == 1
     assert facts(tmp_path / "0")["encoded_tokens"] > facts(tmp_path / "1")["encoded_tokens"] == 0
     assert facts(tmp_path / "1")["features"] == "host"
+
+
+def test_a_sweep_too_large_for_the_gpu_still_encodes_once(settings, default_dir, monkeypatch, tmp_path):
+    with_room(monkeypatch, gpu=0)
+    assert main(["train", "-m", *settings(*RUN, default_dir, "seed=1,2", f"output={tmp_path}/sweep")]) == 0
+    assert [facts(tmp_path / "sweep" / "1")[key] for key in ("features", "encoded_tokens")] == ["host", 0]
+
+
+@pytest.fixture
+def small_card(monkeypatch):
+    """It holds the features or the encoder, and not both."""
+    stores, make, load = [], MemoryStore.__init__, Source.load
+
+    def full():
+        return any(store.on_device and store._entries for store in stores)
+
+    def load_if_room(*arguments, **options):
+        if full() and options.get("quantize", True):  # an export loads its copy on the CPU
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(MemoryStore, "__init__", lambda store, *given: stores.append(store) or make(store, *given))
+    monkeypatch.setattr(Source, "load", load_if_room)
+    monkeypatch.setattr(Room, "measure", lambda *_: Room(-1 if full() else 0, math.inf, math.inf, 0))
+
+
+def test_a_trial_with_other_texts_clears_the_card_for_the_encoder(settings, default_dir, small_card, tmp_path):
+    given = settings(*RUN, default_dir, "encoder.window=32,64", f"output={tmp_path}/sweep")
+    assert main(["train", "-m", *given]) == 0
+    assert [facts(tmp_path / "sweep" / number)["features"] for number in "01"] == ["gpu", "gpu"]
+
+
+def test_a_resumed_sweep_loads_no_encoder_beside_its_features(settings, default_dir, small_card, tmp_path):
+    given = ["-m", *settings(*RUN, default_dir, "seed=1,2", f"output={tmp_path}/sweep", "resume=true")]
+    stop = partial(faults.signal_at, "detectors.training.optim:Optimizer.step", 2, signal.SIGTERM, 0)
+    assert fork(1, given, stop).codes == [143]
+    assert main(["train", *given, "sanity_check=true"]) == 0
+    assert [facts(tmp_path / "sweep" / number)["resumed_from_step"] for number in "01"] == [3, 0]
+
+
+def test_memory_that_torch_keeps_for_reuse_counts_as_free(monkeypatch):
+    for name, value in {"mem_get_info": (26e9, 40e9), "memory_reserved": 14e9, "memory_allocated": 1e9}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda device, value=value: value)
+    assert placement.free_gpu_bytes(torch.device("cuda")) == 39e9
+
+
+def test_cards_of_different_sizes_encode_every_window(settings, assert_same, tmp_path):
+    fork(2, settings(*RUN, f"output={tmp_path}", "cache.features=host"), have_a_card_of_its_own_size).succeeded()
+    assert_same(tmp_path)
+
+
+def have_a_card_of_its_own_size(rank):
+    feature_cache.scoring_tokens = lambda model: 100 + 30 * rank
 
 
 def test_a_write_that_fails_on_one_process_sends_all_to_the_next_place(settings, assert_same, tmp_path):

@@ -78,6 +78,8 @@ def fit(setup: Setup, context: DistributedContext, on_epoch: OnEpoch = None) -> 
         )
         if not progress.step:
             sanity_check(setup, context, output)
+        elif setup.sweep:
+            setup.sweep.sanity_checked = True  # later, its encoder might not fit beside this trial's features
         metrics = _run_phases(setup, context, progress, tracker, on_epoch)
         return metrics
 

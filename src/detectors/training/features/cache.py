@@ -66,6 +66,7 @@ class CacheBuilder:
             if cache:
                 return cache
             reasons.append(reason)
+        leave_gpu(self.in_memory)
         log.warning("The features are not kept, so the encoder will run at every step: %s.", "; ".join(reasons))
         return None
 
@@ -73,9 +74,13 @@ class CacheBuilder:
         """The filled cache, or why not."""
         cache = self.context.run_synced(lambda: self.open(place))
         reason = self._obstacle(cache, epochs)
-        if reason and place != "disk" and self._evict_all_but(cache):
-            reason = self._obstacle(cache, epochs)
+        # What earlier trials left makes way: other encoders' features first, and then this one's.
+        for spared in ((cache.training, cache.scoring), ()):
+            if reason and self._evict(place, spared):
+                reason = self._obstacle(cache, epochs)
         if reason is None:
+            if place != "gpu":
+                leave_gpu(self.in_memory)  # the encoder may need the room
             return self._fill(cache), f"writing them {DESCRIPTIONS[place]} failed"
         level = logging.WARNING if place == self.places[0] == "disk" else logging.INFO
         log.log(level, "The features cannot be kept %s: %s.", DESCRIPTIONS[place], reason)
@@ -132,22 +137,25 @@ class CacheBuilder:
                 reason = reason or self.slow_disk(epochs)
         return next(filter(None, self.context.gather(reason)), None)
 
-    def _evict_all_but(self, cache: FeatureCache) -> bool:
-        others = [key for key, store in self.in_memory.items() if store not in (cache.training, cache.scoring)]
-        for key in others:
-            self.in_memory.pop(key).discard()
-        return bool(others)
+    def _evict(self, place: str, spared: Sequence[FeatureStore]) -> bool:
+        """Whether any process has made room there."""
+        stores = [store for (where, _), store in self.in_memory.items() if where == place and store not in spared]
+        filled = [store for store in stores if not store.is_empty]
+        for store in filled:
+            store.discard()
+        return bool(self.context.max(len(filled)))
 
     def _fill(self, cache: FeatureCache) -> FeatureCache | None:
         context, encoded = self.context, 0
         stores = {cache.training, cache.scoring}
+        budget = min(context.gather(scoring_tokens(self.model)))  # cards may differ, and all must deal the same batches
         # On a shared disk the second round finds nothing to do. On each machine's own, it adds the others' part.
         rounds = [(context.rank, context.world_size), (context.local_rank, context.local_world_size)]
         for rank, size in rounds if cache.place == "disk" else rounds[:1]:
             lacking, failure = self.lacking(cache), None
             with context.synced():
                 try:
-                    encoded += self._encode_share(cache, lacking, rank, size)
+                    encoded += self._encode_share(cache, lacking, budget, rank, size)
                 except (OSError, MemoryError, torch.OutOfMemoryError) as error:
                     failure = str(error).partition("\n")[0] or "out of memory"
             if failure := next(filter(None, context.gather(failure)), None):
@@ -173,11 +181,10 @@ class CacheBuilder:
         owners = None if cache.place == "disk" else np.argmax(context.gather(_held(cache.training, self.training)), 0)
         return replace(cache, owners=owners, encoded_tokens=encoded)
 
-    def _encode_share(self, cache: FeatureCache, lacking: Sequence[np.ndarray], rank: int, size: int) -> int:
+    def _encode_share(self, cache: FeatureCache, lacking: list[np.ndarray], budget: int, rank: int, size: int) -> int:
         if not any(marks.any() for marks in lacking):
             return 0
-        budget, encoded = scoring_tokens(self.model), 0
-        room = self._room().gpu_while_encoding if cache.place == "gpu" else 0
+        encoded, room = 0, self._room().gpu_while_encoding if cache.place == "gpu" else 0
         training = encoding_batches(self.training, np.arange(len(self.training)), budget)[rank::size]
         if cache.place == "disk":
             scoring = encoding_batches(self.scoring, np.arange(len(self.scoring)), budget)[rank::size]

@@ -118,7 +118,9 @@ def free_gpu_bytes(device: torch.device) -> float:
     if device.type != "cuda":
         return 0
     torch.cuda.empty_cache()
-    return torch.cuda.mem_get_info(device)[0]
+    # A released encoder leaves one huge block, which torch keeps for reuse as long as any small tensor lies in it.
+    reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + reusable
 
 
 def _lacks(what: str, needed: float, free: float) -> str | None:

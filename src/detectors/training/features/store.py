@@ -114,6 +114,10 @@ class MemoryStore(FeatureStore):
     def __contains__(self, key: bytes) -> bool:
         return key in self._entries
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._entries
+
     def write(self, entries: Entries) -> None:
         self._entries.update(entries)
 
