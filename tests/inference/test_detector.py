@@ -1,5 +1,6 @@
 """What a loaded detector promises, on models that have learned the tiny corpus."""
 
+import pickle
 import random
 
 import pytest
@@ -89,3 +90,9 @@ def test_bad_arguments_are_named(detector):
         detector.predict(["fine", None])
     with pytest.raises(InputError, match="limit is 10,000,000"):
         detector.predict(["a" * 10_000_001])
+
+
+def test_a_pickled_detector_scores_the_same(detector):
+    text = "the river walked. " * 20
+    (copied,), (own,) = pickle.loads(pickle.dumps(detector)).predict(text), detector.predict(text)
+    assert copied.score == pytest.approx(own.score, abs=1e-5)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -68,7 +67,7 @@ class Classifier(Head):
         self.layers = nn.Sequential(nn.Dropout(config.dropout), *_layers(config, width))
         self._weights = [config.class_weights.get(label, 1.0) for label in self.classes]
         self._human = [label in config.human for label in self.classes]
-        self._class_of = cache(config.class_of)
+        self._labels: dict[str, int | None] = {}  # `functools.cache` could not be pickled
 
     @classmethod
     def check_config(cls, name: str, config: ClassifierConfig) -> None:
@@ -101,7 +100,11 @@ class Classifier(Head):
 
     def label(self, record: Record) -> int | None:
         value = self.config.value(record)
-        return None if value is None else self._class_of(value)
+        if value is None:
+            return None
+        if value not in self._labels:
+            self._labels[value] = self.config.class_of(value)
+        return self._labels[value]
 
     def is_machine(self, record: Record) -> bool | None:
         label = self.label(record)
