@@ -27,7 +27,8 @@ def run_on(size, settings, folder, task, *extra, encoder="bert"):
 def assert_same(run, other):
     print(f"{other.name}: the weights differ by at most {distance(run, other):.1e}")
     assert distance(run, other) < 1e-5
-    assert scores(other) == pytest.approx(scores(run), abs=1e-5)
+    # The tiny DeBERTa turns a last digit of its weights, 1e-7, into 2e-5 of a probability.
+    assert scores(other) == pytest.approx(scores(run), abs=1e-4)
 
 
 def test_two_processes_give_the_result_of_one(settings, tmp_path, read_json):

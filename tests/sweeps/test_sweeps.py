@@ -33,6 +33,7 @@ def test_a_grid_survives_a_failure_ranks_on_valid_and_resumes(sweep, results, tm
     given = ["train", *sweep(f"{QUERIES}=0,3,8")]
     assert main(given) == 0
     assert len(reads) == 1
+    assert "left_out.jsonl" in (folder / ".gitignore").read_text().split()
     assert [trial["state"] for trial in results()["trials"]] == ["failed", "finished", "finished"]
     assert f"Trial 0 failed: {QUERIES}=0 must be at least 1" in capsys.readouterr().out
     runs = {number: facts(folder / str(number)) for number in (1, 2)}

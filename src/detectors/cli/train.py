@@ -81,7 +81,7 @@ def _with_data(space: "SearchSpace | None", config: "RunConfig") -> "tuple[Searc
 
 
 def _run(space: "SearchSpace | None", config: "RunConfig", context: DistributedContext) -> None:
-    logging.getLogger(__name__).info("Getting %s and the data ready", config.encoder.name)
+    logging.getLogger(__name__).info("Getting %s and the data ready", config.init_from or config.encoder.name)
 
     from detectors.cli.dry_run import describe_needs
     from detectors.training.build import prepare

@@ -14,7 +14,7 @@ from detectors.errors import InputError
 from detectors.files import reading, remove, write_json
 from detectors.sweeps.space import Params, SearchSpace
 from detectors.training.build import Setup
-from detectors.training.run_dir import open_run
+from detectors.training.run_dir import keep_from_uploads, open_run
 
 SWEEP_FILE = "sweep.json"
 _REMEDY = "Restore it from a copy, or choose another output=."
@@ -71,6 +71,7 @@ class Storage:
             write_json(self.folder / SWEEP_FILE, _definition(space, search) | {"first": values})
         except OSError as error:
             raise InputError(f"Cannot write to output={self.folder}: {error.strerror}.") from None
+        keep_from_uploads(self.folder)
         open_run(self._records, replace(first, config=replace(first.config, resume=True)))
         remove(self._claims)
         self._claims.mkdir()

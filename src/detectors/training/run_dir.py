@@ -87,12 +87,17 @@ def open_run(output: Path, setup: Setup) -> None:
                 partial.write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), encoding="utf-8")
         except OSError as error:
             raise InputError(f"Cannot write to output={output}: {error.strerror}.") from None
-    if not (output / ".gitignore").exists():  # the hub heeds only the topmost one
-        (output / ".gitignore").write_text("".join(f"{name}\n" for name in _PRIVATE), encoding="utf-8")
+    keep_from_uploads(output)
     if not (output / _RECORD).exists():
         if setup.dataset.left_out:
             write_jsonl(output / "left_out.jsonl", setup.dataset.left_out)
         write_json(output / _RECORD, record)
+
+
+def keep_from_uploads(folder: Path) -> None:
+    """The hub heeds only the topmost `.gitignore` of what is uploaded."""
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("".join(f"{name}\n" for name in _PRIVATE), encoding="utf-8")
 
 
 def finished_metrics(output: Path) -> dict[str, Any] | None:
