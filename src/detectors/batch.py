@@ -113,7 +113,7 @@ class Reading:
     candidates: list[Candidate] | None = None
     """In the offsets of the whole text."""
     likely: Sequence[Span] = ()
-    """The stretches that are more likely machine-written than not, even where no candidate is sure of its ends."""
+    """The intervals that are more likely machine-written than not, even where no candidate is sure of its ends."""
     values: dict[str, float] = field(default_factory=dict)
     """A regression head's outputs, by name. A text gets their mean over its windows, as it does of `probabilities`."""
 

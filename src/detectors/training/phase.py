@@ -12,7 +12,7 @@ _MOST_EPOCHS = 20  # that `min_steps` asks for
 
 @dataclass
 class Crop:
-    """GigaCheck's random crops: each epoch sees one stretch of each text."""
+    """GigaCheck's random crops: each epoch sees one part of each text."""
 
     probability: float = 0.5
     """That a crop is shorter than the window."""
