@@ -153,6 +153,8 @@ def test_the_onnx_form_agrees_at_any_batch_size_and_length(train, shipped, encod
             continue
         windows = [windower.cut(text)[0] for text in windower.tokenize([Record("", text) for text, _ in batch])]
         parts = tuple(torch.from_numpy(found[f"intervals.{part}"]) for part in ("ends", "scores", "evidence"))
+        if hasattr(detector.model.heads["intervals"], "crf"):
+            parts += (torch.zeros(len(batch), 1),)  # the graph gives no token's probability
         for reading, (_, row) in zip(detector.model.heads["intervals"].decode(parts, windows), batch, strict=True):
             expected = {(start, end): score for start, end, score in row["candidates"] if score > 1e-3}
             own = {(start, end): score for start, end, score in reading.candidates}
