@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import math
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -25,7 +24,7 @@ from detectors.training.features.store import DiskStore, FeatureStore, Layout, M
 log = logging.getLogger(__name__)
 
 _SHARD_TOKENS = 65_536
-_LANES = 8
+_LANES = 8  # up to so many processes, batches and their rounding do not depend on the number
 
 InMemory = dict[tuple[str, Layout], MemoryStore]
 """The stores that a process holds, by place. A sweep hands them from trial to trial."""
@@ -186,10 +185,12 @@ class CacheBuilder:
         if not any(marks.any() for marks in lacking):
             return 0
         encoded, room = 0, self._room().gpu_while_encoding if cache.place == "gpu" else 0
-        training = encoding_batches(self.training, np.arange(len(self.training)), budget)[rank::size]
+        everything = np.arange(len(self.training))
         if cache.place == "disk":
+            training = encoding_batches(self.training, everything, budget)[rank::size]
             scoring = encoding_batches(self.scoring, np.arange(len(self.scoring)), budget)[rank::size]
         else:
+            training = encoding_batches(self.training, everything, budget, max(_LANES, size))[rank::size]
             scoring = encoding_batches(self.scoring, np.flatnonzero(self.scorers == rank), budget)
         plans = training, scoring
         parts = zip((cache.training, cache.scoring), (self.training, self.scoring), plans, lacking, strict=True)
@@ -208,17 +209,14 @@ def leave_gpu(in_memory: InMemory) -> None:
         in_memory.pop(key).discard()
 
 
-def encoding_batches(windows: Windows, indices: np.ndarray, budget: int) -> list[np.ndarray]:
-    """They depend on the data alone, so bf16 rounds alike on any number of processes and after a kill.
+def encoding_batches(windows: Windows, indices: np.ndarray, budget: int, lanes: int = 1) -> list[np.ndarray]:
+    """They do not depend on what is cached already, so bf16 rounds alike after a kill.
 
-    Windows of like length make up a step. Dealing them over neighbouring batches spreads each step over the ranks.
+    Windows of like length make up a step. Dealing them over `lanes` neighbouring batches spreads it over the ranks.
     """
     distinct = indices[np.unique(windows.keys[indices], return_index=True)[1]]
-    lengths, batches = windows.lengths[distinct], []
-    for group in scoring_batches(lengths.tolist(), _LANES * budget):
-        lanes = min(math.ceil(len(group) * lengths[group[0]] / budget), _LANES)  # the last group may be small
-        batches += [distinct[group[lane::lanes]] for lane in range(lanes)]
-    return batches
+    groups = scoring_batches(windows.lengths[distinct].tolist(), lanes * budget)
+    return [distinct[group[lane::lanes]] for group in groups for lane in range(lanes)]
 
 
 def _held(store: FeatureStore, windows: Windows) -> np.ndarray:
