@@ -1,6 +1,7 @@
 """Writing files and folders so that a kill or a full disk never leaves half of one."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -10,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import xxhash
 
 from detectors.errors import InputError
 
@@ -62,6 +65,11 @@ def reading(path: Path, remedy: str) -> Iterator[None]:
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) else str(error).strip().partition("\n")[0]
         raise InputError(f"{path} is damaged ({reason}). {remedy}") from None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def require_unused(folder: Path, remedy: str = "Choose another folder.") -> None:

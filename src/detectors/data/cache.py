@@ -4,7 +4,6 @@
 """
 
 import errno
-import hashlib
 import json
 import logging
 import os
@@ -23,7 +22,7 @@ import xxhash
 from filelock import FileLock, Timeout
 
 from detectors.cache_dir import make_private, room
-from detectors.files import PARTIAL_PREFIX, atomic, remove
+from detectors.files import PARTIAL_PREFIX, atomic, file_digest, remove
 
 log = logging.getLogger(__name__)
 
@@ -114,11 +113,6 @@ class DatasetCache:
 
 def digest(inputs: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(inputs).encode())
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 @cache

@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from detectors.data.cache import DatasetCache, code_version, file_digest
+from detectors.data.cache import DatasetCache, code_version
 from detectors.data.config import DataConfig
 from detectors.data.dataset import Dataset, load_dataset
 from detectors.data.locate import Location, locate
 from detectors.data.names import SPLITS
 from detectors.errors import InputError
+from detectors.files import file_digest
 from detectors.records import Record
 
 # A date or a decimal from Parquet becomes the string by which heads and filters know it anyway.

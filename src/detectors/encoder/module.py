@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from detectors.accel import speed_up
 from detectors.batch import Features, Window, padding_mask
+from detectors.encoder.memory import frozen_bytes
 from detectors.encoder.rows import CHANGES, TOKENS, is_rows, plain_table, restore_rows
 from detectors.encoder.source import Source
 from detectors.encoder.tuning import add_adapter, is_adapter, named_weights, unfreeze
@@ -49,6 +50,16 @@ class Encoder(nn.Module):
         """Whether, in scoring, a batch costs as much as if all its windows were the longest."""
         self.loaded()
         return not (self._fast and self._fast.unpads)
+
+    def weight_bytes(self) -> float:
+        """What the pretrained weights take, whether or not they are loaded."""
+        config, dtype = self.source.config, self.precision.eval_dtype
+        weights = self.source.skeleton().named_parameters()
+        return sum(weight.numel() * frozen_bytes(name, config, dtype) for name, weight in weights)
+
+    def token_bytes(self) -> int:
+        """What a token of a batch takes in a pass without gradients, at 30 numbers for each channel."""
+        return 30 * self.source.width * self.precision.eval_dtype.itemsize
 
     def release(self) -> None:
         """Free the weights, if they can be loaded again."""

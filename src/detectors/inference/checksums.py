@@ -1,6 +1,5 @@
 """The checksums of an export. They show accidents, and are no signature."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
+
+from detectors.files import file_digest
 
 _READERS = 4
 
@@ -29,5 +30,4 @@ def manifest_checksum(values: Mapping[str, Any]) -> str:
 def _checksum(path: Path) -> str:
     if path.suffix != ".safetensors":  # git on Windows changes the line ends of text files
         return xxhash.xxh3_128_hexdigest(path.read_bytes().replace(b"\r\n", b"\n"))
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+    return file_digest(path)

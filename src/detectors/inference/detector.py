@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from detectors.data.clusters import clusters_of
 from detectors.data.config import MAX_CHARACTERS
 from detectors.data.names import language
-from detectors.encoder.memory import frozen_bytes, require_room
+from detectors.encoder.memory import require_room
 from detectors.encoder.module import Encoder
 from detectors.errors import InputError
 from detectors.inference.calibration import Calibration
@@ -79,11 +79,8 @@ class Detector:
     ) -> Self:
         device, calibration = _device(device), export.calibration
         encoder = Encoder(export.source(), device, Precision.choose(precision, device), accel)
-        source, dtype = encoder.source, encoder.precision.eval_dtype
-        weights = source.skeleton().named_parameters()
-        needed = sum(weight.numel() * frozen_bytes(name, source.config, dtype) for name, weight in weights)
-        remedy = 'The precision "bf16" halves that. ' if dtype == torch.float32 else ""
-        require_room(needed, source.config, device, remedy)
+        remedy = 'The precision "bf16" halves that. ' if encoder.precision.eval_dtype == torch.float32 else ""
+        require_room(encoder.weight_bytes(), encoder.source.config, device, remedy)
         stored = export.weights()
         ngram = NgramScorer.from_tensors(under(NGRAM_PREFIX, stored)) if calibration.wording else None
         with torch.random.fork_rng([]):

@@ -46,9 +46,7 @@ def scoring_tokens(model: Model) -> int:
     encoder = model.encoder
     if encoder.device.type == "cpu":
         return 2048
-    # A tenth of the memory, at 30 numbers for each channel of a token.
-    token_bytes = 30 * encoder.source.width * encoder.precision.eval_dtype.itemsize
-    return min(32768, device_memory(encoder.device) // 10 // token_bytes)
+    return min(32768, device_memory(encoder.device) // 10 // encoder.token_bytes())
 
 
 def score(

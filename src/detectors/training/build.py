@@ -1,7 +1,6 @@
 """Everything a run needs before its first step. Bad input is refused here, before any weights load."""
 
 import json
-import logging
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -38,8 +37,6 @@ from detectors.training.features.cache import InMemory
 from detectors.training.memory import phase_budgets, require_known_size_fits, require_memory
 from detectors.training.validation import require_valid_split, require_working_heads
 from detectors.training.warm_start import borrowed_rows, continued_source, load_parent
-
-log = logging.getLogger(__name__)
 
 _LONGEST_ROUGH_WINDOW = 512  # in bf16 a CPU keeps attention's scores, which grow with the square of this
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from detectors.data.leaks import leaked_rows
 from detectors.encoder.source import Source
 from detectors.errors import InputError
 from detectors.exports.runs import Run
+from detectors.heads.base import Splits
 from detectors.inference.calibration.threshold import clopper_pearson
 from detectors.inference.detector import Detector
 from detectors.inference.export import Export
@@ -24,8 +25,6 @@ from detectors.training.corpus import Windows
 log = logging.getLogger(__name__)
 
 _WEAKER = 2  # a bound so many times the parent's has to be asked for
-
-Splits = Mapping[str, Sequence[Record]]
 
 
 def continued_source(parent: Export, config: RunConfig) -> Source:

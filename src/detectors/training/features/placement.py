@@ -14,7 +14,6 @@ import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from detectors.cache_dir import default_cache_dir, room
-from detectors.encoder.memory import frozen_bytes
 from detectors.encoder.module import Encoder
 from detectors.inference.scoring import scoring_tokens
 from detectors.model import Model
@@ -54,8 +53,8 @@ class Room:
     def of(cls, model: Model, config: RunConfig, gpu: float, host: float, disk: float) -> Self:
         """`gpu` is what is free with no encoder loaded."""
         encoder = model.encoder
-        width, weights = encoder.source.width, _weight_bytes(encoder) if gpu else 0
-        encoding = min(scoring_tokens(model) * 30 * width * encoder.precision.eval_dtype.itemsize, gpu / 10)
+        width, weights = encoder.source.width, encoder.weight_bytes() if gpu else 0
+        encoding = min(scoring_tokens(model) * encoder.token_bytes(), gpu / 10)
         training = config.micro_tokens * width * _HEAD_BYTES_PER_CHANNEL + _HEAD_SPARE_BYTES
         training += 20 * sum(weight.numel() for weight in model.head_modules.parameters())
         kept = weights if encoder.tuned_weights() else 0
@@ -66,7 +65,7 @@ class Room:
         encoder, cache = model.encoder, config.cache
         gpu = free_gpu_bytes(encoder.device)
         if gpu and encoder.backbone is not None:
-            gpu += _weight_bytes(encoder)
+            gpu += encoder.weight_bytes()
         host = 0.8 * _free_host_bytes(processes_on_machine)
         if cache.max_gb is not None:
             host = min(host, cache.max_gb * 1e9 / processes_on_machine)
@@ -125,11 +124,6 @@ def free_gpu_bytes(device: torch.device) -> float:
 
 def _lacks(what: str, needed: float, free: float) -> str | None:
     return f"{what} needs {needed / 1e9:.1f} GB and has {max(free, 0) / 1e9:.1f}" if needed > free else None
-
-
-def _weight_bytes(encoder: Encoder) -> float:
-    weights, config = encoder.source.skeleton().named_parameters(), encoder.source.config
-    return sum(weight.numel() * frozen_bytes(name, config, encoder.precision.eval_dtype) for name, weight in weights)
 
 
 def _free_host_bytes(processes: int) -> float:
